@@ -1,0 +1,1 @@
+"""Rumour detection in social-media threads."""

@@ -1,0 +1,1 @@
+"""From threads to the arrays that models read."""

@@ -1,0 +1,16 @@
+"""Where files go when the user names no place."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_dir() -> Path:
+    """Holds only what can be made again: prepared data sets, compiled programs and encoded texts."""
+    return Path(os.environ.get("PESTO_CACHE_DIR") or platformdirs.user_cache_dir("pesto-jax")).expanduser()
+
+
+def data_dir(given: str | os.PathLike[str] | None = None) -> Path:
+    """Holds the releases, as they unpack."""
+    return Path(given or os.environ.get("PESTO_DATA_DIR") or cache_dir() / "data").expanduser()

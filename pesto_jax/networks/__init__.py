@@ -1,0 +1,1 @@
+"""Flax modules that take a packed batch to logits."""

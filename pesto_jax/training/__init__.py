@@ -1,0 +1,1 @@
+"""The optimiser step, the loop around it, and checkpoints."""
