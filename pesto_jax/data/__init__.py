@@ -1,0 +1,9 @@
+"""Readers, the tree repair, preparation with TFDS, downloads and the simulator."""
+
+from pesto_jax.data.assembly import assemble
+from pesto_jax.data.catalogue import NAMES, load_threads
+from pesto_jax.data.downloads import Download, fetch
+from pesto_jax.data.simulator import simulate
+from pesto_jax.data.summary import describe
+
+__all__ = ["NAMES", "Download", "assemble", "describe", "fetch", "load_threads", "simulate"]

@@ -1,0 +1,79 @@
+"""Tweets and profiles of Twitter's API v1.1."""
+
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+from xml.sax.saxutils import unescape  # Twitter escapes only &, < and >
+
+from pesto_jax.data.schema import Row
+
+_ID_EPOCH_MS = 1288834974657
+_LAST_SEQUENTIAL_ID = 29_700_859_247  # ids have held a time since November 2010
+
+
+def tweet_row(tweet: dict[str, Any]) -> Row:
+    """A retweet hangs from the tweet that it spreads and has that tweet's text, since its own is cut short."""
+    original = tweet.get("retweeted_status")
+    if original:
+        kind, parent = "repost", object_id(original)
+    elif parent := object_id(tweet, "in_reply_to_status_id"):
+        kind = "reply"
+    elif parent := object_id(tweet, "quoted_status_id"):
+        kind = "quote"
+    else:
+        kind = "post"
+    content = original or tweet
+    content = content.get("extended_tweet") or content
+    user, post_id = tweet.get("user") or {}, object_id(tweet)
+    if not post_id:
+        raise KeyError("id")
+    return {
+        "post_id": post_id,
+        "parent_id": parent,
+        "post_type": kind,
+        "created_at": parse_time(tweet.get("created_at")),
+        "text": unescape(content.get("full_text") or content.get("text") or ""),
+        "url": f"https://x.com/{user.get('screen_name') or 'i'}/status/{post_id}",
+        "repost_count": tweet.get("retweet_count"),
+        "reply_count": tweet.get("reply_count"),
+        "like_count": tweet.get("favorite_count"),
+        "quote_count": tweet.get("quote_count"),
+        "has_images": float("media" in content["entities"]) if content.get("entities") else None,
+    } | user_row(user)
+
+
+def user_row(user: dict[str, Any]) -> Row:
+    return {
+        "user_id": object_id(user),
+        "user_description": user.get("description"),
+        "user_verified": _flag(user.get("verified")),
+        "user_followers": user.get("followers_count"),
+        "user_following": user.get("friends_count"),
+        "user_posts": user.get("statuses_count"),
+        "user_lists": user.get("listed_count"),
+        "user_created_at": parse_time(user.get("created_at")),
+        "user_private": _flag(user.get("protected")),
+    }
+
+
+def object_id(item: dict[str, Any], key: str = "id") -> str:
+    """Prefers the id as text, which no tool on the way can have rounded."""
+    return str(item.get(f"{key}_str") or item.get(key) or "")
+
+
+def parse_time(text: str | None) -> float | None:
+    """Reads "Wed Jan 07 11:06:08 +0000 2015". `strptime` would want the month in the locale's language."""
+    if not text:
+        return None
+    weekday, month, day, clock, zone, year = text.split()
+    if not (parts := parsedate_tz(f"{weekday}, {day} {month} {year} {clock} {zone}")):
+        raise ValueError(f"{text!r} is not a time")
+    return float(mktime_tz(parts))
+
+
+def time_of_id(tweet_id: int) -> float | None:
+    """The second in which a tweet was posted, where its id holds that."""
+    return float(((tweet_id >> 22) + _ID_EPOCH_MS) // 1000) if tweet_id > _LAST_SEQUENTIAL_ID else None
+
+
+def _flag(value: bool | None) -> float | None:
+    return None if value is None else float(value)

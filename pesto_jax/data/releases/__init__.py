@@ -1,0 +1,1 @@
+"""A reader for the layout of each published data set."""

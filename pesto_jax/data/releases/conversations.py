@@ -1,0 +1,72 @@
+"""A conversation's folder, as all releases of PHEME and RumourEval lay it out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from pesto_jax.data.platforms import reddit, twitter_v1
+from pesto_jax.data.releases.reading import Entry, Rows, read_json, read_lines, visible
+from pesto_jax.data.schema import Row
+from pesto_jax.errors import PestoError
+
+
+def read_conversation(entry: Entry) -> Rows:
+    """Posts name their parents, and structure.json names them again. The repair is given both claims."""
+    folder = entry.path
+    sources = [read_json(file, _post_row) for file in visible(folder, "source-tweet*/*.json")]
+    if not sources:
+        raise PestoError(f"{folder} has no source-tweets/*.json. Restore it from the release, or remove the folder.")
+    source = next((row for row in sources if row["post_id"] == entry.id), sources[0])
+    source["is_source"] = 1
+    replies = [
+        read_json(file, _post_row) for name in ("reactions", "replies") for file in visible(folder / name, "*.json")
+    ]
+    rows = Rows([*sources, *replies])
+    rows.repairs["replies that are stubs, kept with no text"] += sum(row["created_at"] is None for row in replies)
+
+    posts = {row["post_id"]: row for row in rows.posts}
+    if (folder / "structure.json").exists():
+        links = read_json(folder / "structure.json", lambda tree: set(_links(tree)))
+        listed = {child for _, child in links}
+        rows.repairs["posts missing from structure.json, placed by their own parent"] += len(posts.keys() - listed)
+        rows.repairs["posts found only in structure.json, left out"] += len(listed - posts.keys())
+        rows.repairs["structures with several roots, joined"] += sum(not parent for parent, _ in links) > 1
+        rows.posts += (
+            {"post_id": child, "parent_id": parent}
+            for parent, child in links
+            if parent and child in posts and parent != posts[child]["parent_id"]
+        )
+    for row in replies:
+        if row["post_type"] == "post" and row["post_id"] != source["post_id"]:
+            row["post_type"] = "reply"  # it has lost its link, but the release says what it is
+
+    if (folder / "retweets.json").exists():
+        rows.posts += read_lines(folder / "retweets.json", lambda line: _retweet_row(line, source))
+    if (folder / "who-follows-whom.dat").exists():
+        rows.follows += read_lines(folder / "who-follows-whom.dat", _follow_row)
+    return rows
+
+
+def _post_row(item: dict[str, Any]) -> Row:
+    return reddit.item_row(item) if "data" in item else twitter_v1.tweet_row(item)
+
+
+def _retweet_row(line: str, source: Row) -> Row:
+    row = twitter_v1.tweet_row(orjson.loads(line))
+    return row | {"parent_id": source["post_id"], "post_type": "repost", "text": source["text"]}
+
+
+def _follow_row(line: str) -> Row:
+    follower, followee = line.split()
+    return {"follower_id": follower, "followee_id": followee}
+
+
+def _links(structure: Any) -> Iterator[tuple[str, str]]:
+    """Parents and children. A root's parent is "", and a post with no replies maps to an empty list."""
+    pending = [("", structure)]
+    while pending:
+        parent, children = pending.pop()
+        for child, below in (children or {}).items():
+            yield parent, child
+            pending.append((child, below))

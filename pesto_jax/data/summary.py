@@ -1,0 +1,60 @@
+"""What a set of threads holds."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pesto_jax.threads import Numbers, Thread, Threads
+
+_INPUTS: dict[str, Callable[[Thread], bool]] = {
+    "source text": lambda thread: thread.posts.text[0] != "",
+    "reply text": lambda thread: bool(set(thread.posts.text[1:]) - {"", thread.posts.text[0]}),
+    "tree": lambda thread: len(thread) > 1,
+    "times": lambda thread: _known(thread.posts.created_at),
+    "post counts": lambda thread: _known(*(getattr(thread.posts, name) for name in thread.posts.COLLECTED)),
+    "sentiment": lambda thread: _known(thread.posts.sentiment),
+    "account ids": lambda thread: any(thread.users.id),
+    "account descriptions": lambda thread: any(thread.users.description),
+    "account counts": lambda thread: _known(*(getattr(thread.users, name) for name in thread.users.COLLECTED)),
+    "follows": lambda thread: len(thread.follows) > 0,
+}
+
+
+def describe(threads: Threads) -> dict[str, Any]:
+    """Counts, ready for JSON.
+
+    `users` counts distinct known accounts, and `follows` the edges within each thread. `inputs` gives, for each kind
+    of input, how many threads hold it.
+    """
+    accounts: set[str] = set()
+    inputs = dict.fromkeys(_INPUTS, 0)
+    sizes, follows = [], 0
+    for thread in threads:
+        accounts.update(thread.users.id.tolist())
+        sizes.append(len(thread))
+        follows += len(thread.follows)
+        for name, holds in _INPUTS.items():
+            inputs[name] += holds(thread)
+    labels, events, splits = (Counter(threads.table[name].tolist()) for name in ("label", "event", "split"))
+    return {
+        "name": threads.name,
+        "synthetic": threads.synthetic,
+        "threads": len(threads),
+        "posts": sum(sizes),
+        "median_posts": float(np.median(sizes or [0])),
+        "most_posts": max(sizes, default=0),
+        "users": len(accounts - {""}),
+        "follows": follows,
+        "labels": {label: count for label, count in sorted(labels.items()) if label},
+        "unlabelled": labels[""],
+        "events": len(events.keys() - {""}),
+        "splits": {split: count for split, count in sorted(splits.items()) if split},
+        "inputs": inputs,
+        "repairs": dict(threads.repairs),
+    }
+
+
+def _known(*columns: Numbers) -> bool:
+    return not np.isnan(columns).all()
