@@ -1,0 +1,84 @@
+"""Reads the tensors of a file from `torch.save`, without PyTorch and without running anything that the file names."""
+
+import collections
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from pesto_jax.errors import PestoError
+
+STORAGE_TYPES = {
+    "DoubleStorage": np.float64,
+    "FloatStorage": np.float32,
+    "HalfStorage": np.float16,
+    "BFloat16Storage": jnp.bfloat16,
+    "LongStorage": np.int64,
+}
+LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+
+
+class _LayoutReader(pickle.Unpickler):
+    """Reads each tensor as plain data: its storage's key, then its offset, shape and strides, counted in elements."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.storage_types: dict[str, np.dtype] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module, name:
+            case "collections", "OrderedDict":
+                return collections.OrderedDict
+            case "torch._utils", "_rebuild_tensor_v2":
+                return lambda key, offset, shape, strides, *_: (key, offset, shape, strides)
+            case "torch._utils", "_rebuild_parameter":
+                return lambda tensor, *_: tensor
+            case "torch", _ if name in STORAGE_TYPES:
+                return name
+        raise PestoError(f"it asks for {module}.{name}, and only plain tensors are safe to read")
+
+    def persistent_load(self, saved: Any) -> str:
+        _, storage_type, key, *_ = saved
+        self.storage_types[key] = np.dtype(STORAGE_TYPES[storage_type])
+        return key
+
+
+def read_torch_file(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+        file.seek(0)
+        layouts, storages = _read_zip(file) if is_zip else _read_legacy(file)
+    return {name: _view(storages[key], *layout) for name, (key, *layout) in layouts.items()}
+
+
+def _view(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    """Unlike as_strided, this constructor refuses a layout that reaches outside the storage."""
+    size = storage.itemsize
+    return np.ndarray(shape, storage.dtype, storage.view(np.uint8), offset * size, [step * size for step in strides])
+
+
+def _read_zip(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with zipfile.ZipFile(file) as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        reader = _LayoutReader(io.BytesIO(archive.read(f"{root}/data.pkl")))
+        layouts = reader.load()
+        return layouts, {
+            key: np.frombuffer(archive.read(f"{root}/data/{key}"), dtype) for key, dtype in reader.storage_types.items()
+        }
+
+
+def _read_legacy(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Before PyTorch 1.6: five pickles, then each storage after its length."""
+    magic, _version, _platform = (_LayoutReader(file).load() for _ in range(3))
+    if magic != LEGACY_MAGIC:
+        raise PestoError("it was not written by torch.save")
+    reader = _LayoutReader(file)
+    layouts, storages = reader.load(), {}
+    for key in _LayoutReader(file).load():
+        dtype, length = reader.storage_types[key], int.from_bytes(file.read(8), "little")
+        storages[key] = np.frombuffer(file.read(length * dtype.itemsize), dtype, count=length)
+    return layouts, storages

@@ -1,0 +1,104 @@
+"""Turns a Hugging Face checkpoint into the configuration and parameters of `layers.bert.Bert`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from pesto_jax.encoders.extra import require
+from pesto_jax.encoders.torch_file import read_torch_file
+from pesto_jax.errors import PestoError
+from pesto_jax.layers.bert import Bert, BertConfig
+
+SAFETENSORS, TORCH_FILE = "model.safetensors", "pytorch_model.bin"
+
+# What config.json may say. The first choice is what it means by saying nothing.
+SUPPORTED: dict[str, tuple[Any, ...]] = {
+    "model_type": ("bert", "roberta", "xlm-roberta"),
+    "hidden_act": ("gelu",),
+    "position_embedding_type": ("absolute",),
+    "is_decoder": (False,),
+}
+
+# Applied in order. Tensors that the encoder has no place for, such as task heads, are left out.
+RENAMES = (
+    (r"^(bert|roberta)\.", ""),
+    (r"^embeddings\.word_embeddings\.weight", "words"),
+    (r"^embeddings\.position_embeddings\.weight", "positions.embedding"),
+    (r"^embeddings\.token_type_embeddings\.weight", "sentence_a"),
+    (r"^embeddings\.LayerNorm", "embedding_norm"),
+    (r"^encoder\.layer\.(\d+)", r"layer_\1"),
+    (r"attention\.self\.", ""),
+    (r"attention\.output\.dense", "attention_output"),
+    (r"attention\.output\.LayerNorm", "attention_norm"),
+    (r"intermediate\.dense", "expand"),
+    (r"output\.dense", "contract"),
+    (r"output\.LayerNorm", "output_norm"),
+    (r"norm\.(weight|gamma)$", "norm.scale"),
+    (r"norm\.beta$", "norm.bias"),
+    (r"\.weight$", ".kernel"),
+)
+
+
+def read_config(folder: Path) -> BertConfig:
+    try:
+        saved = json.loads((folder / "config.json").read_bytes())
+    except ValueError as error:
+        raise PestoError(f"config.json is not valid JSON ({error}).") from error
+    for setting, choices in SUPPORTED.items():
+        if saved.setdefault(setting, choices[0]) not in choices:
+            raise PestoError(f"its {setting} is {saved[setting]!r}; supported: {', '.join(map(str, choices))}.")
+    try:
+        return BertConfig(
+            width=saved["hidden_size"],
+            layers=saved["num_hidden_layers"],
+            heads=saved["num_attention_heads"],
+            feed_forward_width=saved["intermediate_size"],
+            positions=saved["max_position_embeddings"],
+            first_position=0 if saved["model_type"] == "bert" else saved.get("pad_token_id", 1) + 1,
+            epsilon=saved.get("layer_norm_eps", 1e-12),
+        )
+    except KeyError as error:
+        raise PestoError(f"config.json does not give {error}.") from error
+
+
+def find_weights(folder: Path) -> Path:
+    for name in (SAFETENSORS, TORCH_FILE):
+        if (folder / name).is_file():
+            return folder / name
+    raise PestoError(f"it has neither {SAFETENSORS} nor {TORCH_FILE}.")
+
+
+def read_weights(path: Path, config: BertConfig) -> tuple[np.ndarray, dict[str, Any]]:
+    """The word table as it was saved, and the variables of `Bert` in float32."""
+    read = require("safetensors.numpy").load_file if path.name == SAFETENSORS else read_torch_file
+    try:
+        tensors = dict(_convert(name, tensor) for name, tensor in read(path).items())
+    except Exception as error:  # a damaged pickle can raise anything
+        raise PestoError(f"{path} cannot be read: {error}. Download it again, as {SAFETENSORS} if you can.") from error
+    shapes = _parameter_shapes(config)
+    for name, shape in {"words": (len(tensors.get("words", ())), config.width), **shapes}.items():
+        if name not in tensors or tensors[name].shape != shape:
+            raise PestoError(f"{path.name} does not fit config.json: it has no tensor of shape {shape} for {name}.")
+    if f"layer_{config.layers}.query.kernel" in tensors:
+        raise PestoError(f"{path.name} does not fit config.json: it has more than {config.layers} layers.")
+    params = {name: np.ascontiguousarray(tensors[name], np.float32) for name in shapes}
+    return tensors["words"], {"params": traverse_util.unflatten_dict(params, sep=".")}
+
+
+def _convert(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    for pattern, replacement in RENAMES:
+        name = re.sub(pattern, replacement, name)
+    if name == "sentence_a":
+        return name, tensor[0]
+    return name, tensor.T if name.endswith(".kernel") else tensor
+
+
+def _parameter_shapes(config: BertConfig) -> dict[str, tuple[int, ...]]:
+    words, zeros = np.zeros((1, 1, config.width), np.float32), np.zeros((1, 1), np.int32)
+    variables = jax.eval_shape(lambda: Bert(config).init(jax.random.key(0), words, zeros, zeros))
+    return {name: value.shape for name, value in traverse_util.flatten_dict(variables["params"], sep=".").items()}
