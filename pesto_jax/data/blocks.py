@@ -110,7 +110,7 @@ class _Cutter(Generic[Record]):
     """Makes a record from a range of a compact table's rows."""
 
     def __init__(self, table: pa.Table, record: type[Record]) -> None:
-        self.record = record
+        self.record: type[Record] = record
         self.names = [field.name for field in dataclasses.fields(record)]
         self.ids = table["id"].chunk(0)
         self.texts, self.numbers = [], []

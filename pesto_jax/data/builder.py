@@ -1,6 +1,7 @@
 """Stores blocks of threads with TFDS, in its Parquet format. This is the only import of TFDS."""
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pesto_jax.data.blocks import TABLES, Block
 # TFDS holds a split in memory while writing it, and above 1 GB spills it through TensorFlow.
 PART_BYTES = 128 << 20
 _SPLIT = "threads"
+_MANIFEST = "parts.json"
 
 
 class _LocalInfo(core.DatasetInfo):
@@ -21,7 +23,7 @@ class _LocalInfo(core.DatasetInfo):
         """TFDS would ask Google's storage about a data set that is not there."""
 
 
-class PestoThreads(core.GeneratorBasedBuilder, skip_registration=True):
+class PestoThreads(core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One part of a data set. An example is a block of threads, since parsing each alone would starve training."""
 
     VERSION = core.Version("1.0.0")
@@ -52,15 +54,19 @@ class PestoThreads(core.GeneratorBasedBuilder, skip_registration=True):
 
 
 def write(blocks: Iterator[Block], folder: Path) -> None:
-    for part, first in enumerate(blocks):  # each builder draws more from the same iterator, until its part is full
-        builder = PestoThreads(folder / f"part-{part:05d}", itertools.chain([first], blocks))
+    parts = []
+    for first in blocks:  # each builder draws more from the same iterator, until its part is full
+        parts.append(f"part-{len(parts)}")
+        builder = PestoThreads(folder / parts[-1], itertools.chain([first], blocks))
         with core.utils.temporary_assignment(core.utils.tqdm_utils, "_active", False):  # readers draw their own bar
             builder.download_and_prepare(download_config=download.DownloadConfig(try_download_gcs=False))
+    (folder / _MANIFEST).write_text(json.dumps(parts))
 
 
 def read(folder: Path) -> list[Block]:
+    """Fails unless `write` finished, and all that it wrote is still there."""
     blocks: list[Block] = []
-    for part in sorted(folder.glob("part-*")):
-        blocks += map(Block.from_bytes, PestoThreads(part).as_data_source(_SPLIT))
+    for part in json.loads((folder / _MANIFEST).read_text()):
+        blocks += map(Block.from_bytes, PestoThreads(folder / part).as_data_source(_SPLIT))
         pa.default_memory_pool().release_unused()
     return blocks

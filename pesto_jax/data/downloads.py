@@ -94,7 +94,7 @@ def _download(download: Download, scratch: Path, offline: bool) -> Path:
     try:
         downloader(download.url, str(file), None)
     except requests.HTTPError as error:
-        raise PestoError(f"The server answered {error.response.status_code} {error.response.reason}.") from error
+        raise PestoError(f"The server refused: {error}") from error
     except (requests.ConnectionError, requests.Timeout) as error:
         raise _UnreachableError("The server could not be reached.") from error
     except requests.RequestException as error:

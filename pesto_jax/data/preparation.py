@@ -1,59 +1,77 @@
 """Prepares a data set once, and again whenever its files or the code that reads them change."""
 
+import contextlib
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from pesto_jax import folders, threads
 from pesto_jax.data.blocks import Block, threads_of
 from pesto_jax.threads import Threads
 
+# Taken on import, so that it describes the code that is running even if the files have changed since.
+_MODULES = (Path(threads.__file__), *sorted(Path(__file__).parent.rglob("*.py")))
+_CODE = hashlib.sha256(b"".join(module.read_bytes() for module in _MODULES)).digest()
+
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    inputs: Sequence[Path]  # every file or folder that `read` looks at, present or not
+    inputs: Sequence[Path]  # every file or folder that `read` looks at, present or not; the main one first
     read: Callable[[], Iterator[Block]]
     synthetic: bool = False
 
 
 def prepared(source: Source) -> Threads:
+    """Each source has one slot in the cache, which holds one copy, named by its fingerprint."""
     from pesto_jax.data import builder  # TFDS is slow to import
 
-    place = hashlib.sha256(repr((source.name, [path.resolve() for path in source.inputs])).encode()).hexdigest()
-    slot = folders.cache_dir() / "prepared" / place[:16]
+    inputs = [path.resolve() for path in source.inputs]
+    slot = folders.cache_dir() / "prepared" / hashlib.sha256(repr((source.name, inputs)).encode()).hexdigest()[:16]
     slot.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(slot.with_suffix(".lock")):
-        copy = slot / _fingerprint(source)
-        if not copy.exists():
+        copy = slot / _fingerprint(inputs)
+        blocks = None
+        # A cache cleaner or a power cut can damage a copy, in more ways than TFDS has errors for.
+        with contextlib.suppress(Exception):
+            blocks = builder.read(copy)
+        if blocks is None:
             shutil.rmtree(slot, ignore_errors=True)  # the stale copy, or what an interrupted run left
-            builder.write(source.read(), slot / "unfinished")
-            (slot / "unfinished").rename(copy)
-        return threads_of(builder.read(copy), name=source.name, synthetic=source.synthetic)
+            _drop_abandoned(slot.parent)
+            builder.write(source.read(), copy)
+            (slot / "inputs.json").write_text(json.dumps(list(map(str, inputs))))
+            blocks = builder.read(copy)
+    return threads_of(blocks, name=source.name, synthetic=source.synthetic)
 
 
-def _fingerprint(source: Source) -> str:
-    digest = hashlib.sha256()
-    for module in (Path(threads.__file__), *sorted(Path(__file__).parent.rglob("*.py"))):
-        digest.update(module.read_bytes())
-    pending = [str(path.resolve()) for path in source.inputs if path.exists()]
-    for path in pending:
-        digest.update(_stamp(path, os.stat(path)))  # noqa: PTH116
-    while pending:
-        if os.path.isdir(folder := pending.pop()):  # noqa: PTH112
-            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-                if entry.is_dir():
-                    pending.append(entry.path)
-                elif entry.is_file():
-                    digest.update(_stamp(entry.path, entry.stat()))
+def _drop_abandoned(cache: Path) -> None:
+    """Removes the copies of sources that have been moved or deleted."""
+    for record in list(cache.glob("*/inputs.json")):
+        with contextlib.suppress(Timeout, OSError, ValueError), FileLock(record.parent.with_suffix(".lock"), timeout=0):
+            inputs = json.loads(record.read_text())
+            if inputs and not Path(inputs[0]).exists():
+                shutil.rmtree(record.parent)
+
+
+def _fingerprint(inputs: Sequence[Path]) -> str:
+    digest = hashlib.sha256(_CODE)
+    for path in inputs:
+        for file in _files(path) if path.is_dir() else [path] * path.exists():
+            # Copying and unpacking can restore a file's modification time, but not its change time.
+            status = file.stat()
+            digest.update(os.fsencode(f"{os.fspath(file)} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"))
     return digest.hexdigest()[:16]
 
 
-def _stamp(path: str, status: os.stat_result) -> bytes:
-    # Copying and unpacking can restore a file's modification time, but not its change time.
-    return os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n")
+def _files(folder: os.PathLike[str]) -> Iterator[os.DirEntry[str] | Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _files(entry)
+        elif entry.is_file():
+            yield entry

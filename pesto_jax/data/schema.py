@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -10,13 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pesto_jax.errors import PestoError
+
 Row = dict[str, Any]
-Table = pa.Table | pd.DataFrame | list[Row]
+Table: TypeAlias = pa.Table | pd.DataFrame | list[Row]
 Integers = npt.NDArray[np.signedinteger[Any]]
 Mask = npt.NDArray[np.bool_]
 
 TEXT = pa.large_string()
-NUMBER = pa.float64()  # flags are 0 or 1; times are seconds since 1970, UTC
+NUMBER = pa.float64()  # flags are 0 or 1; times are seconds since 1970, UTC, or a column of timestamps
 
 POST_NUMBERS = ("repost_count", "reply_count", "like_count", "quote_count", "sentiment", "has_images")
 USER_NUMBERS = ("verified", "followers", "following", "posts", "lists", "created_at", "private")
@@ -70,8 +72,10 @@ class TypedTable:
     def __init__(self, table: Table, schema: dict[str, pa.DataType]) -> None:
         if isinstance(table, list):
             present = set().union(*table)
-            fields = pa.struct({name: kind for name, kind in schema.items() if name in present})
-            self.columns = dict(zip(fields.names, pa.array(table, fields).flatten(), strict=True))
+            fields = {name: kind for name, kind in schema.items() if name in present}
+            self.columns = dict(
+                zip(fields, pa.array(table, pa.struct(fields), from_pandas=True).flatten(), strict=True)
+            )
         elif isinstance(table, pd.DataFrame):
             self.columns = {name: pa.array(table[name], from_pandas=True) for name in schema if name in table}
         else:
@@ -84,13 +88,19 @@ class TypedTable:
     def text(self, name: str) -> Coded:
         if name not in self:
             return Coded(np.zeros(self.rows, np.int32), pa.array([""], TEXT))
-        column = self.columns[name].cast(TEXT)
+        column = self.columns[name]
+        if pa.types.is_floating(column.type) and column.null_count < len(column):
+            raise PestoError(f"{name} holds floating-point numbers, which round long ids. Read it as text.")
+        column = column.cast(TEXT)
         return Coded.of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
 
     def numbers(self, name: str) -> npt.NDArray[np.float64]:
         if name not in self:
             return np.full(self.rows, np.nan)
-        return self.columns[name].cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
+        column = self.columns[name]
+        if pa.types.is_timestamp(column.type):
+            return (column.to_numpy(zero_copy_only=False) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return column.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
 
 
 def inverse(permutation: npt.NDArray[Any]) -> Integers:

@@ -12,7 +12,6 @@ from pesto_jax.errors import PestoError
 
 
 def read_conversation(entry: Entry) -> Rows:
-    """Posts name their parents, and structure.json names them again. The repair is given both claims."""
     folder = entry.path
     sources = [read_json(file, _post_row) for file in visible(folder, "source-tweet*/*.json")]
     if not sources:
@@ -25,18 +24,8 @@ def read_conversation(entry: Entry) -> Rows:
     rows = Rows([*sources, *replies])
     rows.repairs["replies that are stubs, kept with no text"] += sum(row["created_at"] is None for row in replies)
 
-    posts = {row["post_id"]: row for row in rows.posts}
     if (folder / "structure.json").exists():
-        links = read_json(folder / "structure.json", lambda tree: set(_links(tree)))
-        listed = {child for _, child in links}
-        rows.repairs["posts missing from structure.json, placed by their own parent"] += len(posts.keys() - listed)
-        rows.repairs["posts found only in structure.json, left out"] += len(listed - posts.keys())
-        rows.repairs["structures with several roots, joined"] += sum(not parent for parent, _ in links) > 1
-        rows.posts += (
-            {"post_id": child, "parent_id": parent}
-            for parent, child in links
-            if parent and child in posts and parent != posts[child]["parent_id"]
-        )
+        _consult_structure(rows, read_json(folder / "structure.json", lambda tree: set(_links(tree))))
     for row in replies:
         if row["post_type"] == "post" and row["post_id"] != source["post_id"]:
             row["post_type"] = "reply"  # it has lost its link, but the release says what it is
@@ -46,6 +35,20 @@ def read_conversation(entry: Entry) -> Rows:
     if (folder / "who-follows-whom.dat").exists():
         rows.follows += read_lines(folder / "who-follows-whom.dat", _follow_row)
     return rows
+
+
+def _consult_structure(rows: Rows, links: set[tuple[str, str]]) -> None:
+    """A post's own link comes from the platform, so structure.json places only those whose parent is not there."""
+    own_parent = {row["post_id"]: row["parent_id"] for row in rows.posts}
+    listed = {child for _, child in links}
+    disputed = [(parent, child) for parent, child in links if parent and own_parent.get(child, parent) != parent]
+    rows.posts += (
+        {"post_id": child, "parent_id": parent} for parent, child in disputed if own_parent[child] not in own_parent
+    )
+    rows.repairs["posts whose parent structure.json disputes, their own preferred"] += len(disputed)
+    rows.repairs["posts missing from structure.json, placed by their own parent"] += len(own_parent.keys() - listed)
+    rows.repairs["posts found only in structure.json, left out"] += len(listed - own_parent.keys())
+    rows.repairs["structures with several roots, joined"] += sum(not parent for parent, _ in links) > 1
 
 
 def _post_row(item: dict[str, Any]) -> Row:

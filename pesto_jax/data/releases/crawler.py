@@ -1,6 +1,6 @@
 """What FakeNewsNet's crawler writes: tweets, retweets, profiles and follows, which is all that PESTO reads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +75,9 @@ def _news_row(article: dict[str, Any]) -> Row:
 
 
 def _listed(top: Path, kind: str, user: str) -> set[str]:
-    return _account_file(top / f"user_{kind}", user, lambda found: set(map(str, found[kind]))) or set()
+    return _account_file(top / f"user_{kind}", user, lambda found: set(map(str, found[kind] or ()))) or set()
 
 
-def _account_file(folder: Path, user: str, convert: Any) -> Any:
+def _account_file(folder: Path, user: str, convert: Callable[[Any], Any]) -> Any:
     file = folder / f"{user}.json"
     return read_json(file, convert) if file.exists() else None

@@ -1,0 +1,143 @@
+import dataclasses
+import hashlib
+import io
+import shutil
+import socket
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from pesto_jax.data import Download, catalogue, fetch, load_threads
+from pesto_jax.errors import PestoError
+from tests.data import invented
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.path not in self.server.files:
+            self.send_error(404)
+            return
+        content = self.server.files[self.path]
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content) + 99 * (self.path == "/cut")))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server():
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.asked, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(folder):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        archive.add(folder, folder.name)
+        link = tarfile.TarInfo(f"{folder.name}/link")
+        link.type, link.linkname = tarfile.SYMTYPE, ".."
+        archive.addfile(link)
+    return buffer.getvalue()
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if not path.is_dir() and path.suffix != ".lock")
+    return sorted(path.relative_to(folder).as_posix() for path in files)
+
+
+def redirect(monkeypatch, name, url):
+    release = catalogue.RELEASES[name]
+    downloads = [dataclasses.replace(one, url=f"{url}/{n}", digest="") for n, one in enumerate(release.downloads)]
+    monkeypatch.setitem(catalogue.RELEASES, name, dataclasses.replace(release, downloads=downloads))
+
+
+def test_only_the_target_is_unpacked_and_only_once(server, tmp_path, capsys):
+    content = zipped({"top/set/a.txt": "a", "top/set/._a.txt": "", "__MACOSX/set/b": "", "top/other.txt": ""})
+    server.files = {"/zip": content, "/plain": b"plain"}
+    downloads = [
+        Download(f"{server.url}/zip", "set", "set.zip", f"sha256:{hashlib.sha256(content).hexdigest()}"),
+        Download(f"{server.url}/plain", "extra/plain.txt"),
+    ]
+    for _ in range(2):
+        assert fetch(downloads, tmp_path) == [tmp_path / "set", tmp_path / "extra" / "plain.txt"]
+    assert contents(tmp_path) == ["extra/plain.txt", "set/a.txt"]
+    assert server.asked == ["/zip", "/plain"]
+    assert "100%" in capsys.readouterr().err
+
+
+def test_a_name_downloads_gzip_called_bz2_and_makes_no_link(server, tmp_path, monkeypatch):
+    server.files["/0"] = tarred(invented.pheme(tmp_path / "published"))
+    redirect(monkeypatch, "pheme", server.url)
+    assert len(load_threads("pheme", tmp_path / "data")) == 4
+    assert not list((tmp_path / "data").rglob("link"))
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_inner_zips_are_opened(server, tmp_path, monkeypatch, by_hand):
+    folder = invented.rumoureval(tmp_path / "published")
+    for part in list(folder.glob("rumoureval-*")):
+        shutil.make_archive(part, "zip", folder, part.name)
+        shutil.rmtree(part)
+    server.files["/0"] = tarred(folder)
+    redirect(monkeypatch, "rumoureval2019", server.url)
+    assert len(load_threads("rumoureval2019", folder.parent if by_hand else tmp_path / "data")) == 3
+    assert len(server.asked) == (not by_hand)
+
+
+def test_an_archive_placed_by_hand_is_unpacked_and_kept(server, tmp_path):
+    (tmp_path / "vectors.zip").write_bytes(zipped({"small.txt": "1", "large.txt": "2"}))
+    [file] = fetch([Download(server.url, "small.txt", "vectors.zip", "md5:0")], tmp_path)
+    assert (file.read_text(), contents(tmp_path), server.asked) == ("1", ["small.txt", "vectors.zip"], [])
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "digest", "cause"),
+    [
+        ("/absent", None, "", "404"),
+        ("/cut", zipped({"set/a": "a"}), "", "broke off"),
+        ("/changed", zipped({"set/a": "a"}), "md5:0123", "digest .* not 0123"),
+        ("/page", b"<html>Sign in</html>", "", "not a zip or tar"),
+        ("/other", zipped({"other/a": "a"}), "", "does not hold set"),
+        ("/climbs", zipped({"set/a": "a", "set/../../b": "b"}), "", "points outside"),
+        ("/drive", zipped({"set/C:/b": "b"}), "", "points outside"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_failure_leaves_nothing_and_says_what_to_do(server, tmp_path, path, content, digest, cause):
+    server.files = {path: content} if content else {}
+    with pytest.raises(PestoError, match=cause) as error:
+        fetch([Download(server.url + path, "set", "set.zip", digest)], tmp_path / "data")
+    assert all(part in str(error.value) for part in (server.url + path, str(tmp_path / "data" / "set.zip")))
+    assert contents(tmp_path) == []
+
+
+def test_with_no_network_each_missing_file_is_listed_after_one_try(tmp_path, monkeypatch):
+    invented.write(tmp_path / "FakeNewsNet" / "dataset" / "gossipcop_real.csv", "id,title\n")
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        redirect(monkeypatch, "gossipcop", f"http://127.0.0.1:{closed.getsockname()[1]}")
+    with pytest.raises(PestoError) as error:
+        load_threads("gossipcop", tmp_path)
+    message = str(error.value)
+    assert f"{tmp_path / 'nx_network_data.zip'}, or unpack" in message
+    assert str(tmp_path / "FakeNewsNet" / "dataset" / "gossipcop_fake.csv") in message
+    assert "gossipcop_real.csv" not in message
+    assert message.count("could not be reached") == 1
+    assert message.endswith("pesto train --dataset=demo")
