@@ -63,8 +63,9 @@ class Encoder:
         self._weights_file = weights.find_weights(folder)
         self._layout = tokenisers.find_layout(folder)
         self._segmenter_version = self._layout.segmenter_version()
-        digest = files.digest([folder / "config.json", self._weights_file, *self._layout.files(folder)])
-        self.identity = Identity(name=name, revision=revision, digest=digest)
+        self._files = [folder / "config.json", self._weights_file, *self._layout.files(folder)]
+        self._stamps = files.stamps(self._files)
+        self.identity = Identity(name=name, revision=revision, digest=files.digest(self._files))
 
     def __repr__(self) -> str:
         return f"Encoder({self.name!r}, width={self.width})"
@@ -141,13 +142,20 @@ class Encoder:
     @cached_property
     def _tokeniser(self) -> tokenisers.Tokenise:
         with _naming_errors(self.name):
+            self._check_files_unchanged()
             return self._layout.load(self.folder)
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, Any]:
         with _naming_errors(self.name):
+            self._check_files_unchanged()
             words, variables = weights.read_weights(self._weights_file, self.config)
         return words, devices.replicate(variables)
+
+    def _check_files_unchanged(self) -> None:
+        """Otherwise the new files' vectors would be cached under the old files' digest."""
+        if files.stamps(self._files) != self._stamps:
+            raise PestoError("its files changed after it was opened. Load it again.")
 
 
 def _normalise(text: str, row: int) -> str:

@@ -6,10 +6,12 @@ from types import ModuleType
 from pesto_jax.errors import PestoError
 
 
+def missing(package: str) -> PestoError:
+    return PestoError(f'The package {package} is missing. In the pesto-jax folder, run: pip install ".[encoders]"')
+
+
 def require(package: str) -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError as error:
-        raise PestoError(
-            f'it needs the package {package} ({error}). In the pesto-jax folder, run: pip install ".[encoders]"'
-        ) from error
+        raise missing(package) from error

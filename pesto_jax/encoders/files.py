@@ -1,5 +1,6 @@
 """Finds an encoder's files, in a folder or on the Hugging Face Hub."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Iterable
@@ -25,14 +26,21 @@ def locate(name_or_folder: str | os.PathLike[str], revision: str | None) -> tupl
 
 def _download(name: str, revision: str | None, files: list[str]) -> Path:
     hub = require("huggingface_hub")
+    # The delay hides the bar when everything is already on disk.
+    bar = require("huggingface_hub.utils").tqdm
+    delayed = type("Delayed", (bar,), {"__init__": functools.partialmethod(bar.__init__, delay=2)})
     try:
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
+        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files, tqdm_class=delayed))
     except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
         cause = " ".join(str(error).split("\n\n")[0].split())
         raise PestoError(
             f"it is not a folder, and the Hugging Face Hub did not supply it ({cause}). "
             "Check the name and the connection, or download the model and name its folder."
         ) from error
+
+
+def stamps(files: Iterable[Path]) -> list[tuple[int, int]]:
+    return [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 
 
 def digest(files: Iterable[Path]) -> str:

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,12 +11,21 @@ from pesto_jax.encoders.extra import require
 
 START, PADDING, END, UNKNOWN = range(4)  # the vocabulary file leaves these out
 
+# underthesea's time is quadratic in an unbroken run of characters, so a line goes to it in bounded parts.
+_PART = re.compile(r"(?:\S+\s*){1,1000}")
+_LONG_RUN = re.compile(r"\S{200}")
+# VnCoreNLP, which segmented PhoBERT's corpus, respells "hòa" and "thủy" as "hoà" and "thuỷ".
+_EARLY_TONE = re.compile(r"(o(?=.[ae])|u(?=.y))([\u0300\u0301\u0303\u0309\u0323])(.)", re.IGNORECASE)
+
 
 def segment(text: str) -> Iterator[str]:
     """The text's words, each with its syllables joined by underscores."""
     underthesea = require("underthesea")
-    for line in text.splitlines():
-        yield from underthesea.word_tokenize(line, format="text").split()
+    text = unicodedata.normalize("NFC", _EARLY_TONE.sub(r"\1\3\2", unicodedata.normalize("NFD", text)))
+    for line in _LONG_RUN.sub(r"\g<0> ", text).splitlines():
+        for part in _PART.findall(line):
+            # Its own normalisation would move the tones back.
+            yield from underthesea.word_tokenize(part, format="text", use_token_normalize=False).split()
 
 
 def load_phobert(vocabulary: Path, codes: Path) -> Callable[[list[str], int], list[list[int]]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pesto_jax.encoders.extra import require
+from pesto_jax.encoders.extra import missing, require
 from pesto_jax.encoders.phobert import load_phobert
 from pesto_jax.errors import PestoError
 
@@ -33,6 +33,8 @@ def _load_word_pieces(vocabulary: Path) -> Tokenise:
     """Where no setting says, a vocabulary with capitals is cased. Lower-casing would strip Vietnamese of its tones."""
     settings = _read_settings(vocabulary.parent)
     words = vocabulary.read_text("utf-8").split()
+    if "[CLS]" not in words:
+        raise PestoError("it has no [CLS], so it is not BERT's, and PhoBERT's needs bpe.codes beside it")
     cased = any(word.isalpha() and word.isascii() and not word.islower() for word in words)
     return _truncating(
         require("tokenizers").BertWordPieceTokenizer(
@@ -72,8 +74,10 @@ class Layout:
     def segmenter_version(self) -> str:
         if not self.segmenter:
             return ""
-        require(self.segmenter)
-        return importlib.metadata.version(self.segmenter)
+        try:
+            return importlib.metadata.version(self.segmenter)  # importing it would take seconds
+        except importlib.metadata.PackageNotFoundError as error:
+            raise missing(self.segmenter) from error
 
     def load(self, folder: Path) -> Tokenise:
         require("tokenizers")
