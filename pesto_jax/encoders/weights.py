@@ -54,16 +54,18 @@ def read_config(folder: Path) -> BertConfig:
             raise PestoError(f"its {setting} is {saved[setting]!r}; supported: {', '.join(map(str, choices))}.")
     try:
         return BertConfig(
-            width=saved["hidden_size"],
-            layers=saved["num_hidden_layers"],
-            heads=saved["num_attention_heads"],
-            feed_forward_width=saved["intermediate_size"],
-            positions=saved["max_position_embeddings"],
-            first_position=0 if saved["model_type"] == "bert" else saved.get("pad_token_id", 1) + 1,
-            epsilon=saved.get("layer_norm_eps", 1e-12),
+            width=int(saved["hidden_size"]),
+            layers=int(saved["num_hidden_layers"]),
+            heads=int(saved["num_attention_heads"]),
+            feed_forward_width=int(saved["intermediate_size"]),
+            positions=int(saved["max_position_embeddings"]),
+            first_position=0 if saved["model_type"] == "bert" else int(saved.get("pad_token_id", 1)) + 1,
+            epsilon=float(saved.get("layer_norm_eps", 1e-12)),
         )
     except KeyError as error:
         raise PestoError(f"config.json does not give {error}.") from error
+    except (TypeError, ValueError) as error:
+        raise PestoError(f"config.json has a size that is not a number ({error}).") from error
 
 
 def find_weights(folder: Path) -> Path:

@@ -74,6 +74,7 @@ def test_a_changed_file_makes_another_encoder(copy_of, file):
         ({"model_type": "gpt2"}, "model_type is 'gpt2'; supported: bert"),
         ({"hidden_act": "relu"}, "hidden_act"),
         ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
+        ({"hidden_size": "wide"}, "not a number .*'wide'"),
         ({"num_hidden_layers": 3}, "no tensor .* for layer_2"),
         ({"num_hidden_layers": 1}, "more than 1 layers"),
         ({"intermediate_size": 25}, "does not fit config.json"),
