@@ -1,26 +1,61 @@
-"""Where computations run: process-wide set-up, and the project's only pmap."""
+"""Where computations run: process-wide set-up, tile sizes for the hardware, and the project's only pmap."""
 
+import contextlib
+import ctypes
+import os
+import platform
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from pesto_jax import folders
+
 AXIS = "devices"
+
+# A step's 16 threads do not spread over more.
+_MOST_CPU_DEVICES = 8
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+class Tiling(NamedTuple):
+    """How work is cut up: into pieces that fit a CPU's cache, or into few large products for an accelerator."""
+
+    posts: int  # the side of an attention tile; a batch's rows are a multiple of it
+    tokens: int  # how many the text CNN takes at once
+    rows: int  # a comfortable batch for one device
+
+
+def tiling(backend: str | None = None) -> Tiling:
+    return Tiling(64, 256, 1024) if (backend or jax.default_backend()) == "cpu" else Tiling(1024, 8192, 4096)
 
 
 def configure() -> None:
-    """Sets the process up for speed. Entry points call this; importing the package never does."""
-    import os
+    """Sets the process up for speed, leaving alone what the caller has chosen. Importing the package never calls this."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(folders.cache_dir() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    chosen = jax.config.jax_num_cpu_devices >= 0 or "device_count" in os.environ.get("XLA_FLAGS", "")  # type: ignore[attr-defined]
+    if not chosen:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with contextlib.suppress(RuntimeError):  # a backend has started, and keeps its devices
+            jax.config.update("jax_num_cpu_devices", min(cores, _MOST_CPU_DEVICES))
+    if platform.libc_ver()[0] == "glibc":
+        # Each step frees and takes again hundreds of megabytes. Kept on the heap, they cost no page faults.
+        for option, value in (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**30):
+            ctypes.CDLL(None).mallopt(option, value)
 
-    if jax.config.jax_num_cpu_devices < 0:
-        jax.config.update("jax_num_cpu_devices", os.cpu_count())
+
+def map_over_devices(function: Callable[[Any, Any], Any], *, donate: bool = False) -> Callable[[Any, Any], Any]:
+    """Runs `function(shared, per_device)` on this host's devices, each with one row of `per_device`."""
+    return jax.pmap(function, AXIS, in_axes=(None, 0), devices=jax.local_devices(), donate_argnums=(1,) * donate)
 
 
-def map_over_devices(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Runs `function(shared, per_device)` on every local device, each with one row of `per_device`."""
-    return jax.pmap(function, AXIS, in_axes=(None, 0), devices=jax.local_devices())
+def reduce_over_devices(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Replaces `shared` by `function(shared, per_device)`, which sums over AXIS: every device of every host."""
+    return jax.pmap(function, AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
 
 
 def replicate(tree: Any) -> Any:

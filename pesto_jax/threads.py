@@ -160,6 +160,7 @@ class Threads(Sequence[Thread]):
     name: str = "threads"
     synthetic: bool = False
     repairs: Mapping[str, int] = field(default_factory=dict)  # how often each fault was met while reading
+    unread: tuple[str, ...] = ()  # a message for each file of a folder that could not be read
 
     @classmethod
     def of(cls, threads: "Thread | Iterable[Thread]", **about: Any) -> "Threads":
@@ -219,6 +220,18 @@ class Threads(Sequence[Thread]):
             table=self.table.assign(posts=self.table["posts"].clip(upper=posts)),
             decode=lambda key: self.decode(key).until(posts=posts, minutes=minutes, keep_counts=keep_counts),
         )
+
+    def chunks(self, posts: int = 50_000, threads: int = 2048) -> Iterator[list[Thread]]:
+        """The threads in order, decoded about so many posts at a time."""
+        chunk, held = [], 0
+        for thread in self:
+            chunk.append(thread)
+            held += len(thread)
+            if held >= posts or len(chunk) == threads:
+                yield chunk
+                chunk, held = [], 0
+        if chunk:
+            yield chunk
 
     def digest(self) -> str:
         """Changes with anything that a model or a split could read."""

@@ -1,0 +1,75 @@
+"""Threads a second for training and scoring PESTO at the paper's sizes, as JSON.
+
+It times the loop and the scoring that `pesto train` and `pesto predict` run, with decoding and batching. A first, untimed
+pass compiles, and leaves each text tokenised, as the first epoch of a run does.
+"""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import workload
+
+from pesto_jax import Config, Threads, devices
+from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.features.word_vectors import LEARNED_WIDTH
+from pesto_jax.models.network import initial_params
+from pesto_jax.networks.pesto import Pesto
+from pesto_jax.training import scoring
+from pesto_jax.training.job import Job
+from pesto_jax.training.loop import Training
+
+
+def prepare(threads: Threads, whole_set: Threads, folder: Path) -> Training:
+    config = Config.of(
+        preset="paper",
+        word_vectors="learned",
+        warmup_steps=None,
+        without="DS",
+        filters=64,
+        feed_forward=256,
+        vocabulary=workload.VOCABULARY,
+        max_tokens=workload.MAX_TOKENS,
+        batch_size=workload.BATCH_SIZE,
+    )
+    labels = tuple(sorted(set(whole_set.labels)))
+    featuriser = Featuriser.fit(threads, config)
+    network = Pesto(config, len(labels), workload.VOCABULARY, LEARNED_WIDTH, devices.tiling())
+    job = Job(config, labels, threads, threads, folder, unlabelled=whole_set)
+    return Training(job, network, featuriser, initial_params(network, featuriser, threads))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    work()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    args = workload.flags(__doc__).parse_args()
+    devices.configure()
+    threads, whole_set = workload.load(args)
+    with tempfile.TemporaryDirectory() as folder:
+        training = prepare(threads, whole_set, Path(folder))
+
+    def train() -> None:
+        sum(training.steps(0, training.epoch_steps))
+        training.learner.adam.count.block_until_ready()
+
+    def score() -> None:
+        scoring.outputs(training.network, training.learner.params, training.featuriser, threads)
+
+    result = {
+        "dataset": args.dataset,
+        "posts_per_thread": round(float(threads.sizes.mean()), 1),
+        "train_threads_per_s": round(len(threads) / seconds(train), 1),
+        "score_threads_per_s": round(len(threads) / seconds(score), 1),
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from pesto_jax.cli import main
+
+main()

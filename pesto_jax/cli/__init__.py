@@ -1,0 +1,36 @@
+"""The `pesto` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pesto_jax.config import check_name
+from pesto_jax.errors import PestoError
+
+# Each is a module here with a function `main(arguments)`.
+COMMANDS = {
+    "train": "train and test a model",
+    "predict": "score threads with a trained model",
+    "inspect": "count what a data set holds, and what was repaired",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser("pesto", description="Rumour detection in social-media threads.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    if not arguments or arguments[0].startswith("-"):
+        parser.parse_args(arguments[:1] or ["--help"])
+    try:
+        import_module(f"{__name__}.{check_name('command', arguments[0], COMMANDS)}").main(arguments[1:])
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (PestoError, OSError) as error:
+        sys.exit(f"pesto: {error}")
+    except KeyboardInterrupt:
+        print("pesto: interrupted. A training run resumes with the same command.", file=sys.stderr)
+        sys.exit(130)

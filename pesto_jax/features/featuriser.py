@@ -1,0 +1,59 @@
+"""What is learned from the training threads before any network sees them: the vocabulary and the scaling."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pesto_jax.config import Config
+from pesto_jax.features.joined import Joined
+from pesto_jax.features.metadata import Moments, Scaling
+from pesto_jax.features.tokens import Vocabulary, commonest, tokenise
+from pesto_jax.threads import Thread, Threads
+
+
+@dataclass(frozen=True)
+class Featuriser:
+    config: Config
+    vocabulary: Vocabulary
+    post_scaling: Scaling
+    user_scaling: Scaling
+    # Of "text", "descriptions" and "follows", those that training had. The others would meet untrained weights.
+    inputs: frozenset[str]
+
+    @classmethod
+    def fit(cls, threads: Threads, config: Config) -> Self:
+        threads_with_word: Counter[str] = Counter()
+        posts, users, inputs = Moments(), Moments(), set()
+        for chunk in threads.chunks():
+            for thread in chunk:
+                texts = {*thread.posts.text, *(thread.users.description if config.keeps("U") else ())}
+                threads_with_word.update({token for text in texts for token in tokenise(text, config.max_tokens)})
+            joined = Joined(chunk)
+            posts.add(joined.post_fields(absolute_times=config.absolute_times))
+            users.add(joined.user_fields(absolute_times=config.absolute_times))
+            held = {"text": any(joined.texts[0])}
+            if config.keeps("U"):
+                held |= {"descriptions": any(joined.users.description), "follows": len(joined.follows) > 0}
+            inputs |= {name for name, present in held.items() if present}
+        vocabulary = Vocabulary(commonest(threads_with_word, config.vocabulary), config.max_tokens)
+        return cls(config, vocabulary, posts.scaling(), users.scaling(), frozenset(inputs))
+
+    def needs(self, threads: Sequence[Thread]) -> np.ndarray:
+        """The rows and edges that each thread takes in a batch."""
+        follows = "follows" in self.inputs
+        return np.array([(len(thread), follows * len(thread.follows)) for thread in threads])
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """As arrays and JSON."""
+        arrays = {"posts": dict(vars(self.post_scaling)), "users": dict(vars(self.user_scaling))}
+        return arrays, {"vocabulary": self.vocabulary.words, "inputs": sorted(self.inputs)}
+
+    @classmethod
+    def restored(cls, config: Config, arrays: dict[str, Any], about: dict[str, Any]) -> Self:
+        vocabulary = Vocabulary(about["vocabulary"], config.max_tokens)
+        return cls(
+            config, vocabulary, Scaling(**arrays["posts"]), Scaling(**arrays["users"]), frozenset(about["inputs"])
+        )

@@ -1,0 +1,108 @@
+"""The metadata of the paper's Table 1, as numbers that a network can read."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pesto_jax.threads import Posts, PostType, Users
+
+_TYPES = np.array([kind for kind in PostType if kind != PostType.UNKNOWN])
+POST_FIELDS = (*(f"is_{kind.name.lower()}" for kind in map(PostType, _TYPES)), *Posts.COLLECTED, "delay", "sentiment", "has_images", "created_at")  # fmt: skip
+USER_FIELDS = ("verified", *Users.COLLECTED, "age", "description_length", "created_at")
+_SENTIMENT_CHARACTERS = 1000  # VADER's time grows with the square of a text
+_LARGEST_DEVIATION = 6.0
+
+
+@cache
+def _analyser() -> Any:
+    from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+
+    return SentimentIntensityAnalyzer()
+
+
+@lru_cache(300_000)
+def sentiment(text: str) -> float:
+    return _analyser().polarity_scores(text[:_SENTIMENT_CHARACTERS])["compound"] if text else np.nan
+
+
+def _log(count: np.ndarray) -> np.ndarray:
+    """Signed, since a Reddit score can be below zero."""
+    return np.copysign(np.log1p(abs(count)), count)
+
+
+def post_fields(
+    posts: Posts, source_time: np.ndarray, text_sentiment: np.ndarray, *, absolute_times: bool
+) -> np.ndarray:
+    """[POST_FIELDS, posts], NaN where unknown."""
+    return np.stack(
+        [
+            *np.where(posts.type == PostType.UNKNOWN, np.nan, posts.type == _TYPES[:, None]),
+            *(_log(getattr(posts, name)) for name in Posts.COLLECTED),
+            _log((posts.created_at - source_time) / 60),
+            np.where(np.isnan(posts.sentiment), text_sentiment, posts.sentiment),
+            posts.has_images,
+            posts.created_at * (1 if absolute_times else np.nan),
+        ]
+    )
+
+
+def user_fields(users: Users, first_post_time: np.ndarray, *, absolute_times: bool) -> np.ndarray:
+    """[USER_FIELDS, users], NaN where unknown."""
+    length = np.fromiter(map(len, users.description), float, len(users))
+    has_profile = (length > 0) | ~np.isnan(users.followers) | ~np.isnan(users.created_at)
+    age_in_days = (first_post_time - users.created_at) / 86_400
+    return np.stack(
+        [
+            users.verified,
+            *(_log(getattr(users, name)) for name in Users.COLLECTED),
+            np.log1p(np.maximum(age_in_days, 0)),
+            np.where(has_profile, np.log1p(length), np.nan),
+            users.created_at * (1 if absolute_times else np.nan),
+        ]
+    )
+
+
+def _with_flags(fields: np.ndarray) -> np.ndarray:
+    return np.concatenate([fields, np.isnan(fields)])
+
+
+class Moments:
+    """Running sums from which a Scaling is made."""
+
+    def __init__(self) -> None:
+        self.sums: Any = 0
+
+    def add(self, fields: np.ndarray) -> None:
+        values = _with_flags(fields)
+        self.sums += np.stack([(~np.isnan(values)).sum(1), np.nansum(values, 1), np.nansum(values**2, 1)])
+
+    def scaling(self) -> "Scaling":
+        mean, square = self.sums[1:] / np.maximum(self.sums[0], 1)
+        variance = square - mean**2
+        varies = variance > 1e-10 * np.maximum(square, 1)
+        # The floor keeps a rare flag from becoming a huge input.
+        return Scaling(mean, varies / np.sqrt(np.maximum(variance, 0.01)))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Standardises each field, and a flag beside it that says it is missing.
+
+    What never varied in training has scale 0: its weights learned nothing, so it must not reach them later.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    def __call__(self, fields: np.ndarray) -> np.ndarray:
+        """From [fields, nodes] to [nodes, 2 * fields]."""
+        scaled = ((_with_flags(fields) - self.mean[:, None]) * self.scale[:, None]).astype(np.float32)
+        scaled[np.isnan(scaled)] = 0
+        return scaled.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION).T
+
+    @property
+    def known(self) -> np.ndarray:
+        """For each field, the share of training nodes that had it."""
+        return 1 - self.mean[len(self.mean) // 2 :]

@@ -1,0 +1,83 @@
+"""Fitting and scoring for a Flax network on packed batches."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from pesto_jax import devices
+from pesto_jax.config import Config
+from pesto_jax.features import packing, word_vectors
+from pesto_jax.features.batch import Shape
+from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.models.base import Model
+from pesto_jax.networks.pesto import Pesto
+from pesto_jax.threads import Threads
+from pesto_jax.training import scoring
+from pesto_jax.training.job import Job, State
+
+
+class NetworkModel(Model):
+    def __init__(self, config: Config, state: State) -> None:
+        super().__init__(config, state)
+        self.featuriser = Featuriser.restored(config, state.arrays["scaling"], state.about)
+        self.network = network_for(config, self.params)
+
+    @classmethod
+    def fit(cls, job: Job) -> State:
+        from pesto_jax.training.loop import Training  # scoring alone needs neither Optax nor TensorBoard
+
+        featuriser, params = starting_point(job)
+        params, progress = Training(job, network_for(job.config, params), featuriser, params).run()
+        scaling, about = featuriser.saved()
+        return State({"params": params, "scaling": scaling}, about | progress)
+
+    def logits(self, threads: Threads) -> np.ndarray:
+        return scoring.outputs(self.network, self._on_devices, self.featuriser, threads)
+
+    def embeddings(self, threads: Threads) -> np.ndarray:
+        return scoring.outputs(self.network, self._on_devices, self.featuriser, threads, "thread")
+
+    @cached_property
+    def _on_devices(self) -> Any:
+        return devices.replicate(self.params)
+
+
+def network_for(config: Config, params: Any) -> Pesto:
+    words, word_width = params["text_cnn"]["word_vectors"].shape
+    return Pesto(config, len(params["classifier"]["bias"]), words, word_width, devices.tiling())
+
+
+def starting_point(job: Job) -> tuple[Featuriser, Any]:
+    config = job.config
+    if job.start:
+        featuriser = Featuriser.restored(config, job.start.arrays["scaling"], job.start.about)
+        params = job.start.arrays["params"]
+        if tuple(job.start.about["labels"]) != job.labels:
+            hidden = len(params["classifier"]["kernel"])
+            classifier = {
+                "kernel": np.zeros((hidden, len(job.labels)), np.float32),
+                "bias": np.zeros(len(job.labels), np.float32),
+            }
+            params = params | {"classifier": classifier}
+        return featuriser, params
+
+    featuriser = Featuriser.fit(job.train, config)
+    words = featuriser.vocabulary.words
+    vectors = None
+    if config.word_vectors != "learned":
+        vectors = word_vectors.read(word_vectors.locate(config.word_vectors, job.data_dir), words, config.seed)
+    # Rounded up, so that folds with slightly different vocabularies share their compilations.
+    rows = min(1 << len(words).bit_length(), config.vocabulary)
+    width = word_vectors.LEARNED_WIDTH if vectors is None else vectors.shape[1]
+    params = initial_params(Pesto(config, len(job.labels), rows, width, devices.tiling()), featuriser, job.train)
+    if vectors is not None:
+        params["text_cnn"]["word_vectors"][: len(words)] = vectors
+    return featuriser, params
+
+
+def initial_params(network: Pesto, featuriser: Featuriser, threads: Threads) -> Any:
+    example = packing.pack([threads[0].until(posts=1)], Shape(network.tiling.posts, 0, 1), featuriser)
+    initialise = jax.jit(partial(network.init, train=False, mutable="params"))
+    return jax.tree.map(np.array, initialise(jax.random.key(network.config.seed), example)["params"])

@@ -1,0 +1,102 @@
+"""The floor: classical models of the source's text, the cascade and the accounts, weighed by a logistic stack."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
+from tqdm.auto import tqdm
+
+from pesto_jax import metrics, splits
+from pesto_jax.errors import PestoError
+from pesto_jax.features.cascade import cascade_statistics
+from pesto_jax.models import classical
+from pesto_jax.models.base import Model
+from pesto_jax.threads import Thread, Threads
+from pesto_jax.training.job import Job, State
+
+# Terms are kept only as hashes, so the state holds no account id and no post.
+_HASHES = 2**31 - 1
+_INNER_FOLDS = 5
+_INVERSE_PENALTY = 10
+_TEXT_CHARACTERS = 10_000
+_LEAST_ROWS = {"words": 1, "characters": 2, "accounts": 2}
+_LINEAR_PARTS = {"text": ("words", "characters"), "accounts": ("accounts",)}
+
+
+class Inputs(NamedTuple):
+    terms: dict[str, sparse.csr_matrix]
+    cascade: np.ndarray
+
+    @classmethod
+    def of(cls, threads: list[Thread]) -> "Inputs":
+        texts = [thread.posts.text[0][:_TEXT_CHARACTERS] for thread in threads]
+        hashing = {"n_features": _HASHES, "alternate_sign": False}
+        accounts = ([user for user in thread.users.id if user] for thread in threads)
+        terms = {
+            "words": HashingVectorizer(ngram_range=(1, 2), norm=None, **hashing).transform(texts),
+            "characters": HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), norm=None, **hashing).transform(
+                texts
+            ),
+            "accounts": FeatureHasher(input_type="string", **hashing).transform(accounts),
+        }
+        return cls(terms, np.stack([cascade_statistics(thread) for thread in threads]))
+
+    def rows(self, which: np.ndarray) -> "Inputs":
+        return Inputs({name: counts[which] for name, counts in self.terms.items()}, self.cascade[which])
+
+
+class SimpleModel(Model):
+    @classmethod
+    def fit(cls, job: Job) -> State:
+        chunks = [Inputs.of(chunk) for chunk in job.train.chunks()]
+        terms = {name: sparse.vstack([chunk.terms[name] for chunk in chunks], "csr") for name in _LEAST_ROWS}
+        inputs, truth = Inputs(terms, np.concatenate([chunk.cascade for chunk in chunks])), job.truth(job.train)
+        # The stack learns from held-out predictions, or it would trust most the part that memorises best.
+        held_out, inner = np.zeros((len(truth), 3 * len(job.labels))), _inner_folds(job)
+        for test in tqdm(inner, job.title, unit="inner fold"):
+            rest = np.setdiff1d(np.arange(len(truth)), test)
+            held_out[test] = _opinions(_fit_parts(inputs.rows(rest), truth[rest], job.config.seed), inputs.rows(test))
+        parts = _fit_parts(inputs, truth, job.config.seed)
+        stack = classical.fit_linear(held_out if inner else _opinions(parts, inputs), truth, 1)
+        return State({"params": parts | {"stack": stack}})
+
+    def logits(self, threads: Threads) -> np.ndarray:
+        opinions = [_opinions(self.params, Inputs.of(chunk)) for chunk in threads.chunks()]
+        return classical.linear_logits(self.params["stack"], np.concatenate(opinions))
+
+
+def _inner_folds(job: Job) -> list[np.ndarray]:
+    """As many as the rarest class allows, grouped if the test threads will be strangers too."""
+    grouped = job.config.split in ("grouped", "event")
+    groups = splits.groups_of(job.train) if grouped else np.arange(len(job.train))
+    for count in range(_INNER_FOLDS, 1, -1):
+        try:
+            return splits.deal(job.train.labels, groups, [1] * count, np.random.default_rng(job.config.seed))
+        except PestoError:
+            continue
+    return []
+
+
+def _weighted(parts: dict[str, Any], inputs: Inputs, part: str) -> sparse.csr_matrix:
+    return sparse.hstack(
+        [classical.tfidf(parts["tfidf"][name], inputs.terms[name]) for name in _LINEAR_PARTS[part]], "csr"
+    )
+
+
+def _fit_parts(inputs: Inputs, truth: np.ndarray, seed: int) -> dict[str, Any]:
+    parts: dict[str, Any] = {
+        "tfidf": {name: classical.fit_tfidf(counts, _LEAST_ROWS[name]) for name, counts in inputs.terms.items()},
+        "cascade": classical.fit_boosting(inputs.cascade, truth, seed),
+    }
+    for part in _LINEAR_PARTS:
+        parts[part] = classical.fit_linear(_weighted(parts, inputs, part), truth, _INVERSE_PENALTY)
+    return parts
+
+
+def _opinions(parts: dict[str, Any], inputs: Inputs) -> np.ndarray:
+    """Each part's log-probabilities, side by side."""
+    logits = [classical.linear_logits(parts[part], _weighted(parts, inputs, part)) for part in _LINEAR_PARTS]
+    logits.append(classical.boosting_logits(parts["cascade"], inputs.cascade))
+    return np.hstack([metrics.log_probabilities(each) for each in logits])

@@ -1,0 +1,64 @@
+"""PESTO: the post-user fusion network."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from pesto_jax.config import Config
+from pesto_jax.devices import Tiling
+from pesto_jax.features.batch import Batch
+from pesto_jax.layers.fusion import Fusion
+from pesto_jax.layers.node_encoder import NodeEncoder
+from pesto_jax.layers.text_cnn import TextCNN
+from pesto_jax.layers.transformer import ChronologicalTransformer
+from pesto_jax.layers.user_graph import UserNetwork
+
+
+class Output(NamedTuple):
+    logits: jax.Array  # [slots, classes]
+    thread: jax.Array  # [slots, width] what the classifier reads
+
+
+class Pesto(nn.Module):
+    config: Config
+    classes: int
+    words: int
+    word_width: int
+    tiling: Tiling
+
+    def __call__(self, batch: Batch, *, train: bool) -> Output:
+        with_users = self.config.keeps("U")
+        kinds = {"posts": batch.posts, "users": batch.users} if with_users else {"posts": batch.posts}
+        texts = self.text_cnn(**kinds, train=train)  # Sec. 4.2
+        posts = self.post_encoder(batch.posts, texts[0])
+        pairs = self.transformer(posts, batch.tree, batch.posts.seed, train=train)  # Sec. 4.3
+        if with_users:
+            users = self.user_encoder(batch.users, texts[1])
+            users = self.user_network(users, batch.follows, batch.users.seed, train=train)  # Sec. 4.4
+            pairs = jnp.concatenate([pairs, users[batch.author]], axis=1)
+        thread = self.fusion(pairs, batch.tree, batch.sizes)  # Sec. 4.5
+        return Output(logits=self.classifier(nn.relu(self.hidden(thread))), thread=thread)
+
+    def setup(self) -> None:
+        config = self.config
+        dropping = config.connection_dropping if config.keeps("DC") else 0.0
+        self.text_cnn = TextCNN(self.words, self.word_width, config.filters, self.tiling.tokens, config.word_dropout)
+        self.post_encoder = NodeEncoder(config.width)
+        self.user_encoder = NodeEncoder(config.width)
+        self.transformer = ChronologicalTransformer(
+            layers=config.layers,
+            heads=config.heads,
+            feed_forward=config.feed_forward,
+            max_depth=config.max_depth,
+            dropout=config.dropout,
+            connection_dropping=dropping,
+            tile=self.tiling.posts,
+            chronological=config.keeps("M"),
+            tree_bias=config.keeps("S"),
+        )
+        self.user_network = UserNetwork(config.graph_layers, config.dropout, dropping, relational=config.keeps("R"))
+        self.fusion = Fusion(config.heads, self.tiling.posts)
+        self.hidden = nn.Dense(config.width)
+        self.classifier = nn.Dense(self.classes)

@@ -1,0 +1,79 @@
+"""A run's folder: what lies where, and the rule that no run overwrites or resumes another."""
+
+import dataclasses
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from pesto_jax.config import Config
+from pesto_jax.errors import PestoError
+from pesto_jax.files import write_json
+
+_RESULTS = "metrics.json", "predictions.csv", "report.html", "fold_0"
+
+
+@dataclass(frozen=True)
+class Workdir:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Workdir":
+        return cls(Path(path).expanduser())
+
+    def fold(self, index: int) -> Path:
+        return self.path / f"fold_{index}"
+
+    def best(self, index: int) -> Path:
+        return self.fold(index) / "best"
+
+    def record(self) -> dict[str, Any]:
+        """config.json: the settings, and under `data` what they were run on."""
+        path = self.path / "config.json"
+        try:
+            record = json.loads(path.read_text(encoding="utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise PestoError(f"{self.path} is not a workdir: it has no config.json.") from error
+        except ValueError as error:
+            raise PestoError(f"{path} is damaged: {error}") from error
+        if not isinstance(record, dict) or "data" not in record:
+            raise PestoError(f"{path} was not written by pesto-jax.")
+        return record
+
+    def claim(self, record: dict[str, Any]) -> BaseFileLock:
+        """Takes the folder for this run, which is new or the one that is there. The caller releases the lock."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise PestoError(f"Another run is using {self.path}. Wait for it, or choose another --workdir.") from error
+        try:
+            self._check_or_start(record)
+        except BaseException:
+            lock.release()
+            raise
+        return lock
+
+    def _check_or_start(self, record: dict[str, Any]) -> None:
+        if not (self.path / "config.json").exists():
+            if taken := [name for name in _RESULTS if (self.path / name).exists()]:
+                raise PestoError(
+                    f"{self.path} holds a {taken[0]} that a run would overwrite. Choose another --workdir."
+                )
+            return write_json(self.path / "config.json", record)
+        there = self.record()
+        # A setting that a later release adds is absent from an older run, and its default is what that run did.
+        differences = [
+            f"{name} is {there.get(name, default)!r} there and {record[name]!r} here"
+            for name, default in dataclasses.asdict(Config()).items()
+            if there.get(name, default) != record[name]
+        ]
+        if there["data"]["digest"] != record["data"]["digest"]:
+            differences.append("the data differs")
+        if differences:
+            raise PestoError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir.")
+        return None
