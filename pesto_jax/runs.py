@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -70,44 +71,29 @@ def train(
     threads = _labelled(Threads.of(threads) if is_threads else load_threads(threads, data_dir))
     labels = tuple(sorted(set(threads.labels)))
     folds = splits.make_folds(threads, config.split, config.folds, config.seed)
-    data = {"name": threads.name, "synthetic": threads.synthetic, "threads": len(threads), "digest": threads.digest()}
-    record = dataclasses.asdict(config) | {"data": data | {"labels": labels, "folds": [fold.name for fold in folds]}}
-    if len(set(hosts.gather(data["digest"]))) > 1:
-        raise PestoError("The hosts hold different copies of the data.")
+    if start:
+        folds = _without_seen(folds, threads, start)
+    record = _record(config, threads, labels, folds, start)
     folder = Workdir.at(workdir or _own_workdir(record))
 
     cut = int((threads.sizes > config.max_posts).sum()) if config.max_posts else 0
-    _say(f"{len(threads):,} {'synthetic ' * threads.synthetic}threads; {cut:,} cut to their first {config.max_posts:,} posts." if cut else f"{len(threads):,} {'synthetic ' * threads.synthetic}threads; none cut by --max_posts.")  # fmt: skip
+    kind = "synthetic threads" if threads.synthetic else "threads"
+    _say(f"{len(threads):,} {kind}, of which --max_posts={config.max_posts} cuts {cut:,}.")
     threads = window(threads, config)
-    unlabelled = dataclasses.replace(threads, table=threads.table.assign(label=""))[np.argsort(threads.ids)]
+    unlabelled = threads[np.argsort(threads.ids)]
     with ExitStack() as held:
-        hosts.on_first(lambda: held.callback(folder.claim(record).release) and None)
-        tested, about_folds = [], []
+        hosts.on_first(folder.claim, record, held)
+        tested = []
         for index, fold in enumerate(folds):
             title = f"Fold {index + 1} of {len(folds)}" if len(folds) > 1 else "Training"
             parts = threads[fold.train], threads[fold.validation]
             job = Job(config, labels, *parts, folder.fold(index), unlabelled, title, folders.data_dir(data_dir), start)
             state = hosts.on_first(checkpoints.restore, folder.best(index)) or _fit(job, folder.best(index))
-            test = threads[fold.test]
-            probabilities = hosts.by_shares(Detector([state]).probabilities, test)
-            known = {"thread_id": test.ids, "fold": fold.name, "label": test.labels}
-            tested.append(
-                (pd.DataFrame(known | verdict_columns(probabilities, labels)), job.truth(test), probabilities)
-            )
-            about = {name: state.about[name] for name in ("best_epoch", "history") if name in state.about}
-            sizes = {"fold": fold.name, "train": len(job.train), "validation": len(job.validation)}
-            about_folds.append(sizes | metrics.scores(job.truth(test), probabilities, labels) | about)
-        tables, truths, probabilities_by_fold = zip(*tested, strict=True)
-        scores = metrics.scores(np.concatenate(truths), np.concatenate(probabilities_by_fold), labels)
-        scores |= {
-            "model": config.model,
-            "dataset": threads.name,
-            "synthetic": threads.synthetic,
-            "split": config.split,
-        }
-        result = Result(
-            folder.path, scores | {"threads_cut": cut, "folds": about_folds}, pd.concat(tables, ignore_index=True)
-        )
+            tested.append(_test(job, state, fold.name, threads[fold.test]))
+        predictions = pd.concat([table for table, _ in tested], ignore_index=True)
+        about = {"model": config.model, "dataset": threads.name, "synthetic": threads.synthetic, "split": config.split}
+        scores = _scores(predictions, labels) | about | {"threads_cut": cut, "folds": [fold for _, fold in tested]}
+        result = Result(folder.path, scores, predictions)
         hosts.on_first(_write, result)
     return result
 
@@ -116,11 +102,62 @@ def _fit(job: Job, best: Path) -> State:
     model = model_named(job.config.model)
     state = model.fit(job)
     logits = hosts.by_shares(model(job.config, state).logits, job.validation)
-    temperature, _ = metrics.calibrate(logits, job.truth(job.validation))
-    about = {"config": dataclasses.asdict(job.config), "labels": list(job.labels), "temperature": temperature}
+    seen = {*job.train.fingerprints(), *job.validation.fingerprints(), *(job.start.about["seen"] if job.start else ())}
+    about = {
+        "config": dataclasses.asdict(job.config),
+        "labels": list(job.labels),
+        "temperature": metrics.calibrate(logits, job.truth(job.validation))[0],
+        "seen": sorted(seen),
+    }
     state = State(state.arrays, state.about | about)
     hosts.on_first(checkpoints.save, best, state.about.get("best_epoch", 0), state)
     return state
+
+
+def _test(job: Job, state: State, fold: str, threads: Threads) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """One fold's predictions and its entry in metrics.json."""
+    verdicts = verdict_columns(hosts.by_shares(Detector([state]).probabilities, threads), job.labels)
+    predictions = pd.DataFrame({"thread_id": threads.ids, "fold": fold, "label": threads.labels} | verdicts)
+    progress = {name: state.about[name] for name in ("best_epoch", "history") if name in state.about}
+    sizes = {"fold": fold, "train": len(job.train), "validation": len(job.validation)}
+    return predictions, sizes | _scores(predictions, job.labels) | progress
+
+
+def _scores(predictions: pd.DataFrame, labels: tuple[str, ...]) -> dict[str, Any]:
+    truth = pd.Index(labels).get_indexer(predictions["label"])
+    return metrics.scores(truth, predictions[[f"p_{label}" for label in labels]].to_numpy(), labels)
+
+
+def _record(
+    config: Config, threads: Threads, labels: tuple[str, ...], folds: list[splits.Fold], start: State | None
+) -> dict[str, Any]:
+    """config.json. Its digest covers all that a run reads, so a changed file is never taken for the same run."""
+    digest = hashlib.sha256(threads.digest().encode())
+    for array in jax.tree.leaves(start.arrays) if start else ():
+        digest.update(array.tobytes())
+    if not start and (vectors := Path(config.word_vectors).expanduser()).is_file():
+        with vectors.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    if len(set(hosts.gather(digest.hexdigest()))) > 1:
+        raise PestoError("The hosts hold different copies of the data.")
+    data = {"name": threads.name, "synthetic": threads.synthetic, "threads": len(threads), "labels": labels}
+    return dataclasses.asdict(config) | {
+        "data": data | {"folds": [f.name for f in folds], "digest": digest.hexdigest()}
+    }
+
+
+def _without_seen(folds: list[splits.Fold], threads: Threads, start: State) -> list[splits.Fold]:
+    """What the earlier run learned from may train this one, but cannot judge it."""
+    seen = pd.Index(threads.fingerprints()).isin(start.about["seen"])
+    if seen.any():
+        _say(f"The earlier run learned from {seen.sum():,} of these threads. They neither validate nor test this one.")
+    folds = [
+        fold._replace(validation=fold.validation[~seen[fold.validation]], test=fold.test[~seen[fold.test]])
+        for fold in folds
+    ]
+    if not all(len(fold.validation) and len(fold.test) for fold in folds):
+        raise PestoError("Too few of these threads are new to the run in init_from to validate and test on.")
+    return folds
 
 
 def _write(result: Result) -> None:

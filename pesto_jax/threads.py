@@ -233,6 +233,11 @@ class Threads(Sequence[Thread]):
         if chunk:
             yield chunk
 
+    def fingerprints(self) -> list[str]:
+        """What a checkpoint keeps of the threads that it learned from. Ids alone would confuse two tables' row numbers."""
+        pairs = zip(self.ids, self.table["source_text"], strict=True)
+        return [hashlib.blake2b(repr(pair).encode(), digest_size=6).hexdigest() for pair in pairs]
+
     def digest(self) -> str:
         """Changes with anything that a model or a split could read."""
         digest = hashlib.sha256()

@@ -3,11 +3,12 @@
 import dataclasses
 import json
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from pesto_jax.config import Config
 from pesto_jax.errors import PestoError
@@ -43,28 +44,19 @@ class Workdir:
             raise PestoError(f"{path} was not written by pesto-jax.")
         return record
 
-    def claim(self, record: dict[str, Any]) -> BaseFileLock:
-        """Takes the folder for this run, which is new or the one that is there. The caller releases the lock."""
+    def claim(self, record: dict[str, Any], held: ExitStack) -> None:
+        """Takes the folder, until `held` closes, for this run: a new one, or the one that is there."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
         try:
-            lock.acquire()
+            held.enter_context(FileLock(self.path / ".lock", timeout=0))
         except Timeout as error:
             raise PestoError(f"Another run is using {self.path}. Wait for it, or choose another --workdir.") from error
-        try:
-            self._check_or_start(record)
-        except BaseException:
-            lock.release()
-            raise
-        return lock
-
-    def _check_or_start(self, record: dict[str, Any]) -> None:
         if not (self.path / "config.json").exists():
             if taken := [name for name in _RESULTS if (self.path / name).exists()]:
                 raise PestoError(
                     f"{self.path} holds a {taken[0]} that a run would overwrite. Choose another --workdir."
                 )
-            return write_json(self.path / "config.json", record)
+            write_json(self.path / "config.json", record)
         there = self.record()
         # A setting that a later release adds is absent from an older run, and its default is what that run did.
         differences = [
@@ -76,4 +68,3 @@ class Workdir:
             differences.append("the data differs")
         if differences:
             raise PestoError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir.")
-        return None
