@@ -12,8 +12,8 @@ from tensorflow_datasets import core, download, features
 
 from pesto_jax.data.blocks import TABLES, Block
 
-# TFDS holds a split in memory while writing it, and above 1 GB spills it through TensorFlow.
-PART_BYTES = 128 << 20
+# TFDS holds several copies of a split while it writes or reads it, and above 1 GB spills it through TensorFlow.
+PART_BYTES = 16 << 20
 _SPLIT = "threads"
 _MANIFEST = "parts.json"
 
@@ -54,7 +54,7 @@ class PestoThreads(core.GeneratorBasedBuilder, skip_registration=True):  # type:
 
 
 def write(blocks: Iterator[Block], folder: Path) -> None:
-    parts = []
+    parts: list[str] = []
     for first in blocks:  # each builder draws more from the same iterator, until its part is full
         parts.append(f"part-{len(parts)}")
         builder = PestoThreads(folder / parts[-1], itertools.chain([first], blocks))

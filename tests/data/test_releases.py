@@ -149,6 +149,9 @@ def test_describe(tmp_path):
     [
         (invented.twitter15, "label.txt", "true:1\nnonsense\n", r"label\.txt, line 2: 'nonsense'"),
         (invented.twitter15, "label.txt", "true:1\n", r"Cannot read .*1\.txt"),
+        (invented.twitter15, "source_tweets.txt", "7.3E+17\twords", r"source_tweets\.txt, line 1"),
+        (invented.pheme_follows, "threads/en/flood/10/who-follows-whom.dat", "3\t1\n3E+17\t1", r"\.dat, line 2"),
+        (invented.pheme_follows, "threads/en/flood/10/reactions/0.json", '{"id": 5.5e17}', "may have been rounded"),
         (invented.politifact, "politifact_fake/p1.json", '{"children": [', r"Cannot read .*p1\.json"),
         (invented.politifact, "politifact_fake/p1.json", '{"children": [{}]}', r"p1\.json: it lacks 'tweet_id'"),
         (invented.pheme, "flood-all-rnr-threads/rumours/10/reactions/0.json", "{}", r"0\.json: it lacks 'id'"),

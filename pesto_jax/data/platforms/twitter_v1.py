@@ -57,7 +57,10 @@ def user_row(user: dict[str, Any]) -> Row:
 
 def object_id(item: dict[str, Any], key: str = "id") -> str:
     """Prefers the id as text, which no tool on the way can have rounded."""
-    return str(item.get(f"{key}_str") or item.get(key) or "")
+    value = item.get(f"{key}_str") or item.get(key) or ""
+    if isinstance(value, float):
+        raise ValueError(f"{key} is the floating-point number {value}, which may have been rounded")
+    return str(value)
 
 
 def parse_time(text: str | None) -> float | None:

@@ -61,7 +61,7 @@ def _retweet_row(line: str, source: Row) -> Row:
 
 
 def _follow_row(line: str) -> Row:
-    follower, followee = line.split()
+    follower, followee = (str(int(account)) for account in line.split())
     return {"follower_id": follower, "followee_id": followee}
 
 

@@ -52,6 +52,8 @@ def _label(line: str) -> tuple[str, str]:
 
 def _source_text(line: str) -> tuple[str, str]:
     thread_id, *text = line.split(maxsplit=1)
+    if not re.fullmatch(r"[\w-]+", thread_id, re.ASCII):  # such as 7.3E+17, from a spreadsheet
+        raise ValueError(thread_id)
     return thread_id, unescape("".join(text))
 
 
