@@ -1,1 +1,5 @@
-"""From one post, as a platform gives it, to a row of the posts table."""
+"""Responses of X, Bluesky, Mastodon and Reddit, as people save them.
+
+`saved` recognises and reads the files, a module for each platform turns a response into rows of a `Collection`, and
+`linking` finds each row's thread.
+"""

@@ -4,6 +4,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from xml.sax.saxutils import unescape  # Twitter escapes only &, < and >
 
+from pesto_jax.data.platforms.values import flag, identifier, iso_time
 from pesto_jax.data.schema import Row
 
 _ID_EPOCH_MS = 1288834974657
@@ -32,7 +33,7 @@ def tweet_row(tweet: dict[str, Any]) -> Row:
         "post_type": kind,
         "created_at": parse_time(tweet.get("created_at")),
         "text": unescape(content.get("full_text") or content.get("text") or ""),
-        "url": f"https://x.com/{user.get('screen_name') or 'i'}/status/{post_id}",
+        "url": tweet_url(post_id, user.get("screen_name")),
         "repost_count": tweet.get("retweet_count"),
         "reply_count": tweet.get("reply_count"),
         "like_count": tweet.get("favorite_count"),
@@ -45,28 +46,27 @@ def user_row(user: dict[str, Any]) -> Row:
     return {
         "user_id": object_id(user),
         "user_description": user.get("description"),
-        "user_verified": _flag(user.get("verified")),
+        "user_verified": flag(user.get("verified")),
         "user_followers": user.get("followers_count"),
         "user_following": user.get("friends_count"),
         "user_posts": user.get("statuses_count"),
         "user_lists": user.get("listed_count"),
         "user_created_at": parse_time(user.get("created_at")),
-        "user_private": _flag(user.get("protected")),
+        "user_private": flag(user.get("protected")),
     }
 
 
 def object_id(item: dict[str, Any], key: str = "id") -> str:
     """Prefers the id as text, which no tool on the way can have rounded."""
-    value = item.get(f"{key}_str") or item.get(key) or ""
-    if isinstance(value, float):
-        raise ValueError(f"{key} is the floating-point number {value}, which may have been rounded")
-    return str(value)
+    return identifier(item.get(f"{key}_str") or item.get(key) or None)
 
 
 def parse_time(text: str | None) -> float | None:
     """Reads "Wed Jan 07 11:06:08 +0000 2015". `strptime` would want the month in the locale's language."""
     if not text:
         return None
+    if text[:4].isdecimal():  # as libraries that parse the time write it back
+        return iso_time(text)
     weekday, month, day, clock, zone, year = text.split()
     if not (parts := parsedate_tz(f"{weekday}, {day} {month} {year} {clock} {zone}")):
         raise ValueError(f"{text!r} is not a time")
@@ -78,5 +78,5 @@ def time_of_id(tweet_id: int) -> float | None:
     return float(((tweet_id >> 22) + _ID_EPOCH_MS) // 1000) if tweet_id > _LAST_SEQUENTIAL_ID else None
 
 
-def _flag(value: bool | None) -> float | None:
-    return None if value is None else float(value)
+def tweet_url(post_id: str, handle: str | None = None) -> str:
+    return f"https://x.com/{handle or 'i'}/status/{post_id}"

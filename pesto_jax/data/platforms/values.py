@@ -1,0 +1,36 @@
+"""Ids, times and flags, which the platforms spell alike."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+
+def identifier(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        raise ValueError(f"an id is the floating-point number {value}, which may have been rounded")
+    if type(value) is not int:
+        raise ValueError(f"{value!r:.40} is not an id")
+    return str(value)
+
+
+def required_id(item: dict[str, Any], key: str = "id") -> str:
+    if not (found := identifier(item.get(key))):
+        raise KeyError(key)
+    return found
+
+
+def iso_time(text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        time = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        raise ValueError(f"{text!r:.40} is not a time like 2024-01-31T12:00:00Z") from None
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+
+
+def flag(value: bool | None) -> float | None:
+    return None if value is None else float(value)
