@@ -22,6 +22,7 @@ from pesto_jax.detector import Detector, load, load_states, verdict_columns, win
 from pesto_jax.errors import PestoError
 from pesto_jax.files import replacing, write_json
 from pesto_jax.models import model_named
+from pesto_jax.reports.run import report
 from pesto_jax.reports.summary import summary
 from pesto_jax.spreadsheets import write_csv
 from pesto_jax.threads import Threads
@@ -163,6 +164,8 @@ def _without_seen(folds: list[splits.Fold], threads: Threads, start: State) -> l
 def _write(result: Result) -> None:
     with replacing(result.workdir / "predictions.csv") as scratch:
         write_csv(result.predictions, scratch)
+    with replacing(result.workdir / "report.html") as scratch:
+        scratch.write_text(report(result.metrics, result.predictions), encoding="utf-8")
     write_json(result.workdir / "metrics.json", result.metrics)
 
 

@@ -1,12 +1,14 @@
 """The two operations of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pesto_jax.config import Config
-from pesto_jax.threads import Threads
+from pesto_jax.errors import PestoError
+from pesto_jax.threads import Thread, Threads
 from pesto_jax.training.job import Job, State
 
 
@@ -26,3 +28,15 @@ class Model(ABC):
     @property
     def params(self) -> dict[str, Any]:
         return self.state.arrays["params"]
+
+    @property
+    def relies_on(self) -> Sequence[str]:
+        """The kinds of input, as `pesto inspect` names them, that this model reads and had in training."""
+        return ()
+
+    def unknown_words(self, thread: Thread) -> float:
+        """The share of the thread's words that this model has nothing for."""
+        return 0.0
+
+    def embeddings(self, threads: Threads) -> np.ndarray:
+        raise PestoError(f"The {self.config.model} model has no thread embeddings.")

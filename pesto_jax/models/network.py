@@ -11,11 +11,15 @@ from pesto_jax.config import Config
 from pesto_jax.features import packing, word_vectors
 from pesto_jax.features.batch import Shape
 from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.features.metadata import POST_FIELDS, USER_FIELDS
+from pesto_jax.features.tokens import tokenise
 from pesto_jax.models.base import Model
 from pesto_jax.networks.pesto import Pesto
-from pesto_jax.threads import Threads
+from pesto_jax.threads import Posts, Thread, Threads, Users
 from pesto_jax.training import scoring
 from pesto_jax.training.job import Job, State
+
+_POSTS_FOR_WORDS = 50  # enough to tell a thread's language and subject
 
 
 class NetworkModel(Model):
@@ -38,6 +42,32 @@ class NetworkModel(Model):
 
     def embeddings(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._on_devices, self.featuriser, threads, "thread")
+
+    @cached_property
+    def relies_on(self) -> list[str]:
+        inputs, posts, users = self.featuriser.inputs, self.featuriser.post_scaling, self.featuriser.user_scaling
+        usual = {name for name, share in zip(POST_FIELDS, posts.known, strict=True) if share > 0.5}
+        usual_for_users = {name for name, share in zip(USER_FIELDS, users.known, strict=True) if share > 0.5}
+        had = {
+            "source text": "text" in inputs,
+            "tree": any(posts.mean[POST_FIELDS.index(name)] > 0 for name in ("is_reply", "is_repost", "delay")),
+            "times": "delay" in usual,
+            "post counts": usual.intersection(Posts.COLLECTED),
+            "account descriptions": "descriptions" in inputs,
+            "account counts": self.config.keeps("U") and usual_for_users.intersection(Users.COLLECTED),
+            "follows": "follows" in inputs,
+        }
+        return [name for name, present in had.items() if present]
+
+    def unknown_words(self, thread: Thread) -> float:
+        """Links, handles and punctuation do not count: they are alike in every language."""
+        texts = set(thread.posts.text[:_POSTS_FOR_WORDS]) if "text" in self.featuriser.inputs else ()
+        words = [token for text in texts for token in tokenise(text, self.config.max_tokens) if token[0].isalpha()]
+        return 1 - sum(map(self._words.__contains__, words)) / len(words) if words else 0.0
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(self.featuriser.vocabulary.words)
 
     @cached_property
     def _on_devices(self) -> Any:

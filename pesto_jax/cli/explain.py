@@ -1,0 +1,56 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pesto_jax.cli.flags import call
+from pesto_jax.cli.reading import DEFAULT, Reading
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, checked_output, opened
+from pesto_jax.cli.terminal import printable, say
+from pesto_jax.errors import PestoError
+
+if TYPE_CHECKING:
+    from pesto_jax.threads import Thread, Threads
+
+
+def explain(
+    workdir: Path,
+    dataset: str,
+    /,
+    thread: str | None = None,
+    output: Path = Path("explanation.html"),
+    deadline: Deadline = AS_TRAINED,
+    reading: Reading = DEFAULT,
+) -> None:
+    """Write a page that shows what moved one thread's score.
+
+    Args:
+        workdir: A finished run.
+        dataset: A data set's name, or a path.
+        thread: The thread's id, as predict gives it, or its link. Not needed if there is only one.
+        output: The page.
+    """
+    from pesto_jax.reports.pages import percent
+
+    output = checked_output(output, (".html", ".htm"), workdir, dataset, reading)
+    detector, threads = opened(workdir, dataset, reading)
+    explanation = detector.explain(_chosen(threads, thread), **vars(deadline))
+    explanation.save(output)
+    print(printable(f"{explanation.predicted}, {percent(explanation.probabilities.max())}. The page is {output}"))
+    for note in explanation.notes:
+        say(f"Note: {note}.")
+
+
+def _chosen(threads: "Threads", name: str | None) -> "Thread":
+    if name is None:
+        if len(threads) > 1:
+            raise PestoError(
+                f"{threads.name} holds {len(threads):,} threads. Choose one, as in --thread={threads.ids[0]}"
+            )
+        return threads[0]
+    if name not in threads.ids and name.startswith(("https://", "http://")):
+        name = next((thread.id for thread in threads if thread.url == name), name)
+    return threads[name]
+
+
+def main(arguments: Sequence[str]) -> None:
+    call(explain, arguments)

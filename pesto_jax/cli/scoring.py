@@ -1,0 +1,58 @@
+"""What predict, evaluate and explain share."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pesto_jax.cli.reading import Reading
+from pesto_jax.cli.terminal import say
+from pesto_jax.errors import PestoError
+
+if TYPE_CHECKING:
+    from pesto_jax.detector import Detector
+    from pesto_jax.threads import Threads
+
+
+@dataclass(frozen=True)
+class Deadline:
+    deadline_minutes: float | None = None
+    """Score each thread as it stood this long after its source. By default as the model was trained."""
+    deadline_posts: int | None = None
+    """Score each thread as it stood at this many posts. By default as the model was trained."""
+
+
+AS_TRAINED = Deadline()
+
+
+def opened(workdir: Path, dataset: str, reading: Reading) -> tuple["Detector", "Threads"]:
+    from pesto_jax import devices
+    from pesto_jax.detector import load
+
+    devices.configure()
+    detector = load(workdir)
+    if detector.trained_on["synthetic"]:
+        say("This model learned from synthetic threads, so its scores say nothing about real rumours.")
+    return detector, dataclasses.replace(reading.load(dataset), unread=())  # which `load` has named
+
+
+def checked_output(output: Path, suffixes: Collection[str], workdir: Path, dataset: str, reading: Reading) -> Path:
+    """Refuses, before any work is done, a file that could not be written or that must not be."""
+    from pesto_jax.workdir import _RESULTS
+
+    output = output.expanduser()
+    if output.suffix.lower() not in suffixes or output.is_dir():
+        raise PestoError(f"--output must name a file that ends in {' or '.join(suffixes)}, not {output}.")
+    if not output.parent.is_dir():
+        raise PestoError(f"{output} cannot be written: there is no folder {output.parent}.")
+    given = [Path(value) for value in (dataset, *vars(reading).values()) if isinstance(value, str | Path) and value]
+    for path in (path.expanduser() for path in (*given, *(workdir / name for name in _RESULTS))):
+        if output.exists() and path.exists() and any(map(path.samefile, (output, *output.resolve().parents))):
+            raise PestoError(f"{output} is part of the input, and would be overwritten. Choose another --output.")
+    return output
+
+
+def say_notes(counts: Mapping[str, int], threads: int) -> None:
+    for kind, count in counts.items():
+        say(f"{count:,} of {threads:,} threads: {kind}.")

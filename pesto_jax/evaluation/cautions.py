@@ -1,0 +1,33 @@
+"""Reasons to trust a verdict less."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from pesto_jax.config import Config
+from pesto_jax.data.summary import _INPUTS
+from pesto_jax.models.base import Model
+from pesto_jax.threads import Thread
+
+SEPARATOR = "; "
+_PLAIN_NAMES = {"tree": "replies"}
+
+
+def notes(whole: Thread, read: Thread, model: Model, config: Config) -> list[str]:
+    """Each is "kind: detail". `read` is the part of `whole` that the model was given."""
+    found = []
+    if whole.missing_posts:
+        found.append(f"incomplete: the platform counts {whole.missing_posts:,} more posts")
+    if config.deadline_minutes is not None and (untimed := np.isnan(whole.posts.created_at[len(read) :]).sum()):
+        found.append(f"posts with no time left out: {untimed:,}")
+    if lacking := [_PLAIN_NAMES.get(name, name) for name in model.relies_on if not _INPUTS[name](read)]:
+        found.append(f"lacks what the model was trained on: {', '.join(lacking)}")
+    if (unknown := model.unknown_words(read)) > 0.5:
+        found.append(f"mostly unknown words: {unknown:.0%}")
+    return found
+
+
+def count_kinds(cells: Iterable[str]) -> Counter[str]:
+    """How many threads have each kind of note, from a table's `notes` column."""
+    return Counter(note.partition(":")[0] for cell in cells if cell for note in cell.split(SEPARATOR))

@@ -1,0 +1,86 @@
+"""A thread as it would be without some of its posts, words or accounts."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import regex
+
+from pesto_jax.threads import Posts, Thread, Users
+
+# With (?w), \b follows Unicode's rules: "don't" is one word, and a script without spaces has one for each character.
+_WORD = regex.compile(r"(?w)(https?://\S+|[@#]?\w.*?\b|(?=\p{Extended_Pictographic})\X|[?!]+)")
+
+
+def pieces(text: str) -> list[str]:
+    """The text in order: words at the odd positions, and what lies between them at the even ones."""
+    return _WORD.split(text)
+
+
+def words_of(texts: Iterable[str]) -> list[str]:
+    """The distinct words, in lower case, in order of first use."""
+    return list(dict.fromkeys(word.lower() for text in texts for word in pieces(text)[1::2]))
+
+
+def without_posts(thread: Thread, rows: np.ndarray) -> Thread:
+    """Their replies pass to the nearest post above that stays. An author with no post left leaves too."""
+    kept = np.ones(len(thread), bool)
+    kept[rows] = False
+    kept[0] = True
+    stand_in = np.arange(len(thread))
+    for row in np.flatnonzero(~kept):  # parents come first
+        stand_in[row] = stand_in[thread.posts.parent[row]]
+    parent = (np.cumsum(kept) - 1)[stand_in[thread.posts.parent[kept]]]
+    parent[0] = -1
+
+    authors = thread.posts.author[kept]
+    users = authors[np.sort(np.unique(authors, return_index=True)[1])]
+    new_user = np.full(len(thread.users), -1, np.int32)
+    new_user[users] = np.arange(len(users))
+    follows = new_user[thread.follows]
+    follows = follows[(follows >= 0).all(axis=1)]
+    posts = {name: column[kept] for name, column in vars(thread.posts).items()}
+    return dataclasses.replace(
+        thread,
+        posts=Posts(**posts | {"parent": parent.astype(np.int32), "author": new_user[authors]}),
+        users=Users(**{name: column[users] for name, column in vars(thread.users).items()}),
+        follows=follows[np.lexsort(follows.T[::-1])],
+    )
+
+
+def without_accounts(thread: Thread, rows: np.ndarray) -> Thread:
+    """Their posts stay, but who wrote them is unknown: no id, no profile and no follows."""
+    users = {name: column.copy() for name, column in vars(thread.users).items()}
+    for column in users.values():
+        column[rows] = "" if column.dtype == object else np.nan
+    follows = thread.follows[~np.isin(thread.follows, rows).any(axis=1)]
+    return dataclasses.replace(thread, users=Users(**users), follows=follows)
+
+
+def without_source_text(thread: Thread) -> Thread:
+    """Posts that repeat it lose it too."""
+    return _rewritten(thread, {thread.posts.text[0]: ""})
+
+
+class WordRemover:
+    """Takes words out of every post of one thread, whose texts are split only once."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.thread = thread
+        self.pieces = {text: pieces(text) for text in set(thread.posts.text)}
+        self.texts_with: dict[str, set[str]] = defaultdict(set)
+        for text, parts in self.pieces.items():
+            for word in parts[1::2]:
+                self.texts_with[word.lower()].add(text)
+
+    def __call__(self, words: Iterable[str]) -> Thread:
+        gone = set(words)
+        texts = {text for word in gone for text in self.texts_with[word]}
+        shorter = {text: "".join(part for part in self.pieces[text] if part.lower() not in gone) for text in texts}
+        return _rewritten(self.thread, shorter)
+
+
+def _rewritten(thread: Thread, changes: dict[str, str]) -> Thread:
+    texts = np.array([changes.get(text, text) for text in thread.posts.text], object)
+    return dataclasses.replace(thread, posts=dataclasses.replace(thread.posts, text=texts))
