@@ -95,6 +95,16 @@ def test_what_else_a_folder_holds(tmp_path):
     assert [message.rpartition("empty.json: ")[2][:11] for message in threads.unread] == ["it is empty"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
+def test_linked_folders_are_read_once(tmp_path):
+    save(tmp_path / "elsewhere" / "a.jsonl", *POSTS)
+    (tmp_path / "desk").mkdir()
+    (tmp_path / "desk" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "desk")
+    threads = load_threads(tmp_path / "desk")
+    assert (threads.sizes.tolist(), threads.repairs) == ([2], {})
+
+
 @pytest.mark.parametrize("response", [{"meta": {"result_count": 0}}, {"profiles": [sky_account(1)]}])
 def test_responses_with_no_posts(tmp_path, response):
     with pytest.raises(PestoError, match="holds no posts, only profiles"):
@@ -110,8 +120,9 @@ def test_responses_with_no_posts(tmp_path, response):
         {"post_id": "1", "text": "words " * 20_000, "conversation_id": "1"},
         [{"thread_id": "1", **POSTS[0]}],
         {"schema": {}, "data": [{"id": "1", "text": "words"}]},
+        {"data": [{"id": "1", "text": "words", "label": "true"}]},
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_posts_table_is_not_taken_for_responses(tmp_path, table):
     assert not saved.matches(save(tmp_path / "a.json", table))

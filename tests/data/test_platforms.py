@@ -229,6 +229,10 @@ def test_reddit(load):
     assert threads.repairs == {"deleted posts, kept without their text": 2, "links to more comments, not followed": 1}
 
 
+def test_counts_saved_as_text_and_times_in_milliseconds(load):
+    assert load(submission("3", created_utc=NOON * 1000))[0] == load(submission(3))[0]
+
+
 def test_reddit_thread_fetched_from_a_comment(load):
     (thread,) = load([listing(submission(3)), listing(comment(2, 1, comment(3, 2)))])
     assert (tree(thread), thread.missing_posts) == ({"c2": "abc", "c3": "c2"}, 1)

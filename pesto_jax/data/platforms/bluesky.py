@@ -101,11 +101,12 @@ def _read_accounts(page: dict[str, Any], found: Collection) -> None:
     key = next(key for key in _ACCOUNT_LISTS if isinstance(_get(page, key), list))
     if "subject" in page:
         found.add_profile(_profile(page["subject"]))
-    listing = Listing(_ACCOUNT_LISTS[key], page["subject"]["did"] if "subject" in page else required_id(page, "uri"))
+    subject = required_id(page["subject"], "did") if "subject" in page else required_id(page, "uri")
+    listing = Listing(_ACCOUNT_LISTS[key], subject)
     found.repairs["empty pages"] += not _get(page, key)
     for account in _get(page, key):
         found.add_profile(_profile(account))
-        found.add_listed(listing, account["did"])
+        found.add_listed(listing, required_id(account, "did"))
 
 
 def _profile(account: dict[str, Any]) -> Row:

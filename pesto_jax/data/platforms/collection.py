@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pesto_jax.data.schema import Row
 
+FLAGS = ("leads", "counts_thread")
 _RELATIONS = {
     "following": "following",
     "friends": "following",

@@ -5,6 +5,7 @@ from typing import Any
 from xml.sax.saxutils import unescape  # Reddit escapes only &, < and >
 
 from pesto_jax.data.platforms.collection import Collection
+from pesto_jax.data.platforms.values import required_id
 from pesto_jax.data.schema import Row
 
 MARKS = frozenset(("subreddit_id", "modhash", "created_utc"))
@@ -42,7 +43,7 @@ def _add_post(item: dict[str, Any], found: Collection) -> None:
     if row["post_type"] == "post":
         row["counts_thread"] = 1
     else:
-        root = row["root"] = item["link_id"].removeprefix("t3_")
+        root = row["root"] = required_id(item, "link_id").removeprefix("t3_")
         found.placeholders[root] = {"post_id": root, "url": f"https://www.reddit.com/comments/{root}/"}
     found.add_post(row)
 
@@ -51,8 +52,14 @@ def _profile(account: dict[str, Any]) -> Row:
     return {
         "user_id": account["name"],
         "user_description": unescape((account.get("subreddit") or {}).get("public_description") or ""),
-        "user_created_at": account.get("created_utc"),
+        "user_created_at": _created(account),
     }
+
+
+def _created(item: dict[str, Any]) -> float | None:
+    """`created` is in another time zone. No time in seconds is as large as one that pandas saved in milliseconds."""
+    time = float(item.get("created_utc") or 0)
+    return (time / 1000 if time > 1e11 else time) or None
 
 
 def item_row(item: dict[str, Any]) -> Row:
@@ -68,11 +75,11 @@ def item_row(item: dict[str, Any]) -> Row:
     text = "\n\n".join(part for part in parts if part and part not in _GONE)
     is_raw = (item.get("body_html") or item.get("selftext_html") or "").startswith("<")  # fetched with raw_json=1
     return {
-        "post_id": item["id"],
+        "post_id": required_id(item),
         "parent_id": (item.get("parent_id") or "").rpartition("_")[2],
         "post_type": "post" if is_submission else "reply",
         "user_id": None if item.get("author") in _GONE else item.get("author"),
-        "created_at": float(item["created_utc"]) if item.get("created_utc") else None,
+        "created_at": _created(item),
         "text": text if is_raw else unescape(text),
         "url": f"https://www.reddit.com{item['permalink']}" if item.get("permalink") else None,
         "like_count": item.get("score"),

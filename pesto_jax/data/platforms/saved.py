@@ -14,7 +14,7 @@ from typing import Any
 from pesto_jax.data import schema
 from pesto_jax.data.assembly import assemble
 from pesto_jax.data.platforms import bluesky, linking, mastodon, reddit, twitter
-from pesto_jax.data.platforms.collection import Collection, LocalIds
+from pesto_jax.data.platforms.collection import FLAGS, Collection, LocalIds
 from pesto_jax.data.platforms.documents import documents, open_text
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Threads
@@ -24,19 +24,20 @@ _TABLE_COLUMNS = frozenset(("thread_id", "post_id"))
 _ERROR_KEYS = frozenset(("error", "errors", "title", "detail", "message", "reason", "status", "type", "__twarc"))
 _HEAD = 65_536  # characters, far more than a table's first row
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
-_TYPES = {column: (str,) if kind == schema.TEXT else (int, float) for column, kind in schema.POSTS.items()}
+_NUMBERS = frozenset((*(column for column, kind in schema.POSTS.items() if kind == schema.NUMBER), *FLAGS))
+_LARGEST_NUMBER = 1e12
 _FAULTS = (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
 def matches(path: Path) -> bool:
-    return any(map(_holds_responses, _files(path))) if path.is_dir() else _holds_responses(path)
+    return any(map(_holds_responses, _files(path, {}))) if path.is_dir() else _holds_responses(path)
 
 
 def load(path: Path) -> Threads:
     """A folder's bad files are named in `Threads.unread`. A file that is named itself must be good."""
     found, unread = Collection(), dict[Path, str]()
     if path.is_dir():
-        everything = list(_files(path))
+        everything = list(_files(path, unread))
         files = [file for file in everything if _JSON_NAME.search(file.name) or _holds_responses(file)]
         found.repairs["files that are not JSON, passed over"] += len(everything) - len(files)
     else:
@@ -71,30 +72,42 @@ def load(path: Path) -> Threads:
     return dataclasses.replace(threads, unread=messages)
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    """At any depth, without hidden files and what macOS adds to archives."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from (file for file in files if file.is_file() or not file.exists())  # a broken link is a bad file
+def _files(folder: Path, unread: dict[Path, str]) -> Iterator[Path]:
+    """At any depth and through links, without hidden files and what macOS adds to archives."""
+    pending, seen = [folder], {folder}
+    while pending:
+        entries = []
+        with _noting(parent := pending.pop(), unread):
+            entries = sorted(entry for entry in parent.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+        for entry in entries:
+            if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where permission is lacking)
+                yield entry
+            elif (target := entry.resolve()) not in seen:
+                seen.add(target)
+                pending.append(entry)
+
+
+def _head(file: Path) -> str:
+    """The start of the first object in a file, which may be a large table."""
+    with contextlib.suppress(*_FAULTS):
+        if file.is_file():  # looking at a pipe would use it up
+            with open_text(file, errors="replace") as stream:
+                head = stream.read(_HEAD).lstrip("[] \t\n")
+            return head if head.startswith("{") else ""
+    return ""
+
+
+def _keys(head: str) -> set[str]:
+    return set(re.findall(r'[{,]\s*"([\w$]+)"\s*:', head))
 
 
 def _holds_responses(file: Path) -> bool:
-    """Looks only at the start of the file, which may be a large table."""
-    try:
-        if not file.is_file():
-            return False  # looking at a pipe would use it up
-        with open_text(file, errors="replace") as stream:
-            head = stream.read(_HEAD).lstrip("[] \t\n")
-    except _FAULTS:
-        return False
-    if not head.startswith("{"):
-        return False
+    head = _head(file)
     try:
         first = json.JSONDecoder().raw_decode(head)[0]
-    except (ValueError, RecursionError):  # it is long or broken, so go by its keys
-        keys = set(re.findall(r'[{,]\s*"([\w$]+)"\s*:', head))
-        is_table = keys & {*_TABLE_COLUMNS, "schema", "columns"}  # the last two are pandas'
+    except (ValueError, RecursionError):  # it is long or broken
+        keys = _keys(head)
+        is_table = keys & {*_TABLE_COLUMNS, "schema", "columns"}  # pandas writes the last two
         return not is_table and any(platform.MARKS & keys for platform in _PLATFORMS)
     return bool(_platform(first) or _refusal(first))
 
@@ -148,10 +161,18 @@ def _check_types(rows: list[schema.Row]) -> None:
     """Now, while a wrong value can still be blamed on its file."""
     for row in rows:
         for column, value in row.items():
-            if value is not None and type(value) not in _TYPES.get(column, (str, int)):
+            if value is None:
+                continue
+            if column not in _NUMBERS:
+                good = isinstance(value, str)
+            else:
+                if isinstance(value, str) and value.isdecimal():  # as some tools save counts
+                    value = row[column] = int(value)
+                good = type(value) in (int, float) and abs(value) < _LARGEST_NUMBER
+            if not good:
                 owner = f"post {row['post_id']}" if "post_id" in row else f"account {row['user_id']}"
-                wanted = "text" if str in _TYPES.get(column, (str,)) else "a number"
-                raise ValueError(f"{owner} has {value!r:.40} as its {column}, where the platform gives {wanted}")
+                wanted = "a number below a trillion" if column in _NUMBERS else "text"
+                raise ValueError(f"{owner} has {value!r:.40} as its {column}, which must be {wanted}")
 
 
 def _partners(file: Path) -> list[Path]:
@@ -176,7 +197,7 @@ def _partners(file: Path) -> list[Path]:
 
 
 def _lone_mastodon_response(file: Path) -> Any:
-    if not _holds_responses(file):
+    if not mastodon.MARKS & _keys(_head(file)):
         return None
     with contextlib.closing(documents(file)) as values:
         _, item = next(values)

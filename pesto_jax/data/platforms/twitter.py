@@ -21,6 +21,7 @@ _V2_LINKS = ("edit_history_tweet_ids", "referenced_tweets")
 _V2_FIELDS = frozenset((*_V2_LINKS, *(_RENAMED[key] for key in _V2_LINKS), "public_metrics", "__twarc"))
 _V1_LISTS = ("statuses", "retweets", "users", "ids")
 _V1_NOTICES = frozenset(("delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "warning", "disconnect"))
+_TABLE_COLUMNS = ("thread_id", "parent_id", "label")  # a user's own table may borrow v2's plainer names
 MARKS = _V2_FIELDS | {"data", "conversation_id", "id_str", "result_count", "ids"}
 
 
@@ -48,16 +49,16 @@ def _is_v2_page(item: dict[str, Any]) -> bool:
     if isinstance(item.get("meta"), dict) and "result_count" in item["meta"]:
         return True
     first = next(iter(data), None) if isinstance(data := item.get("data"), list) else data
+    if not isinstance(first, dict) or not first.keys().isdisjoint(_TABLE_COLUMNS):
+        return False
     # pandas also writes a table's rows under "data", beside "schema".
-    return (
-        isinstance(first, dict) and "id" in first and ("text" in first or "username" in first) and "schema" not in item
-    )
+    return "id" in first and ("text" in first or "username" in first) and "schema" not in item
 
 
 def _is_v2(item: dict[str, Any]) -> bool:
     if "id" not in item or not ("text" in item or "username" in item):
         return False
-    named_like_v2 = "conversation_id" in item and "author_id" in item and item.keys().isdisjoint(("label", "parent_id"))
+    named_like_v2 = "conversation_id" in item and "author_id" in item and item.keys().isdisjoint(_TABLE_COLUMNS)
     return named_like_v2 or not _V2_FIELDS.isdisjoint(item)
 
 
