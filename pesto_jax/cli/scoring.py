@@ -39,17 +39,16 @@ def opened(workdir: Path, dataset: str, reading: Reading) -> tuple["Detector", "
 
 def checked_output(output: Path, suffixes: Collection[str], workdir: Path, dataset: str, reading: Reading) -> Path:
     """Refuses, before any work is done, a file that could not be written or that must not be."""
+    from pesto_jax.data.tables.export import _holds
     from pesto_jax.workdir import _RESULTS
 
     output = output.expanduser()
     if output.suffix.lower() not in suffixes or output.is_dir():
         raise PestoError(f"--output must name a file that ends in {' or '.join(suffixes)}, not {output}.")
-    if not output.parent.is_dir():
-        raise PestoError(f"{output} cannot be written: there is no folder {output.parent}.")
-    given = [Path(value) for value in (dataset, *vars(reading).values()) if isinstance(value, str | Path) and value]
-    for path in (path.expanduser() for path in (*given, *(workdir / name for name in _RESULTS))):
-        if output.exists() and path.exists() and any(map(path.samefile, (output, *output.resolve().parents))):
-            raise PestoError(f"{output} is part of the input, and would be overwritten. Choose another --output.")
+    inputs = dataset, reading.follows, reading.labels, *(workdir / name for name in _RESULTS)
+    if output.exists() and any(_holds(given, output) for given in inputs):
+        raise PestoError(f"{output} is part of the input, and would be overwritten. Choose another --output.")
+    output.parent.mkdir(parents=True, exist_ok=True)
     return output
 
 

@@ -40,10 +40,10 @@ def without_posts(thread: Thread, rows: np.ndarray) -> Thread:
     new_user[users] = np.arange(len(users))
     follows = new_user[thread.follows]
     follows = follows[(follows >= 0).all(axis=1)]
-    posts = {name: column[kept] for name, column in vars(thread.posts).items()}
+    posts = Posts(**{name: column[kept] for name, column in vars(thread.posts).items()})
     return dataclasses.replace(
         thread,
-        posts=Posts(**posts | {"parent": parent.astype(np.int32), "author": new_user[authors]}),
+        posts=dataclasses.replace(posts, parent=parent.astype(np.int32), author=new_user[authors]),
         users=Users(**{name: column[users] for name, column in vars(thread.users).items()}),
         follows=follows[np.lexsort(follows.T[::-1])],
     )

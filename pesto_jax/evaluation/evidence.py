@@ -17,9 +17,10 @@ from pesto_jax.threads import Thread
 Scorer = Callable[[list[Thread]], np.ndarray]  # [threads, labels] probabilities
 
 MOST_POSTS = 4096
-# How many posts may be scored for each kind of removal. Every post of a thread of up to 282 is tried alone.
+# About how many posts are scored for each kind of removal. Every post of a thread of up to 282 is tried alone.
 _POST_BUDGET, _WORD_BUDGET, _ACCOUNT_BUDGET = 80_000, 20_000, 20_000
 _LEAST_TRIALS = 24
+_SPLIT = 7
 _GROWTH_POINTS = 24
 
 
@@ -40,8 +41,7 @@ class Evidence:
 
 
 class _Trials:
-    """Removals of one kind. With too many to try alone, half the trials go to groups, and half to the members of the
-    groups that mattered most."""
+    """Removals of one kind. Too many to try alone are tried in groups. Each round splits the strongest."""
 
     def __init__(self, things: Sequence, remove: Callable[[np.ndarray], Thread], posts: int, budget: int) -> None:
         self.things, self.remove = np.array(things), remove
@@ -55,13 +55,13 @@ class _Trials:
 
     def record(self, effects: np.ndarray) -> None:
         """Takes the groups' effects, and plans the next round."""
-        suspects = []
+        smaller: list[np.ndarray] = []
         for index in np.argsort(-abs(effects), kind="stable"):
             if len(group := self.groups[index]) == 1:
                 self.effects[group] = effects[index]
-            else:
-                suspects.extend(group)
-        self.groups = [np.array([thing]) for thing in suspects[: self.allowed // 2]]
+            elif len(smaller) < self.allowed // 2:
+                smaller += np.array_split(group, min(len(group), _SPLIT))
+        self.groups = smaller
 
 
 def gather(thread: Thread, score: Scorer, labels: Sequence[str]) -> Evidence:

@@ -14,7 +14,9 @@ def private_posts(thread: Thread) -> np.ndarray:
 
 
 def without_private_names(texts: Strings, thread: Thread) -> Strings:
-    names = sorted(filter(None, thread.users.id[thread.users.private == 1]), key=len, reverse=True)
+    ids = set(thread.users.id[thread.users.private == 1]) - {""}
+    handles = {name.rpartition("/")[2] for name in ids if "/@" in name}  # a Mastodon id ends in how others mention it
+    names = sorted(ids | handles, key=len, reverse=True)
     if not names:
         return texts
     named = re.compile(rf"(?<!\w)@?(?:{'|'.join(map(re.escape, names))})(?!\w)", re.IGNORECASE)

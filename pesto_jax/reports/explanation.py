@@ -58,7 +58,7 @@ class Explanation(Evidence):
             name=thread.id if public else "",
             link=thread.url if public and thread.url.startswith(("https://", "http://")) else "",
             date=tree.source_date(thread),
-            synthetic=thread.id.startswith("synthetic-"),  # as the simulator names them, which survives an export
+            synthetic=thread.id.startswith("synthetic-"),  # as the simulator names them; a Thread has no flag
             posts=posts,
             listed_posts=listed,
             words=[side.to_dict("records") for side in words],
