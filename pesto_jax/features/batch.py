@@ -1,7 +1,7 @@
 """What a network reads: threads packed end to end, then padded to a fixed shape.
 
-Posts and users both have `rows` rows. A padding post is a thread of its own that belongs to no slot, so it sees nothing,
-nothing sees it, and sums by slot leave it out.
+Posts and users both have `rows` rows. A padding post is a thread of its own that belongs to no slot, so it sees
+nothing, nothing sees it, and sums by slot leave it out.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ class Shape(NamedTuple):
 
     rows: int
     edges: int
+    texts: int  # distinct ones, among the posts and again among the users
     slots: int
 
 
@@ -23,8 +24,9 @@ class Texts(NamedTuple):
     """The distinct texts' tokens, end to end."""
 
     words: Array  # [tokens] rows of the word table
-    text: Array  # [tokens] which distinct text each token is in; `rows` for padding
+    text: Array  # [tokens] which distinct text each token is in; one past the last for padding
     count: Array  # [] how many tokens are real
+    lengths: Array  # [texts]
 
 
 class Nodes(NamedTuple):

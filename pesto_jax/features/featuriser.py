@@ -14,6 +14,10 @@ from pesto_jax.features.tokens import Vocabulary, commonest, tokenise
 from pesto_jax.threads import Thread, Threads
 
 
+def _most_texts(thread: Thread) -> int:
+    return max(len(set(thread.posts.text.tolist())), len(set(thread.users.description.tolist())))
+
+
 @dataclass(frozen=True)
 class Featuriser:
     config: Config
@@ -42,9 +46,9 @@ class Featuriser:
         return cls(config, vocabulary, posts.scaling(), users.scaling(), frozenset(inputs))
 
     def needs(self, threads: Sequence[Thread]) -> np.ndarray:
-        """The rows and edges that each thread takes in a batch."""
+        """The rows, edges and distinct texts that each thread takes in a batch."""
         follows = "follows" in self.inputs
-        return np.array([(len(thread), follows * len(thread.follows)) for thread in threads])
+        return np.array([(len(t), follows * len(t.follows), _most_texts(t)) for t in threads])
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As arrays and JSON."""

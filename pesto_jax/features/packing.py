@@ -25,9 +25,11 @@ def pack(threads: Sequence[Thread], shape: Shape, featuriser: Featuriser, seeds:
 
     def nodes(name: str, texts: tuple[list[str], np.ndarray], metadata: np.ndarray, seed: np.ndarray) -> Nodes:
         words, lengths = featuriser.vocabulary.encode(texts[0] if name in featuriser.inputs else [])
-        room = rows * featuriser.config.max_tokens if name in featuriser.inputs else 0
+        room = shape.texts * featuriser.config.max_tokens if name in featuriser.inputs else 0
         text = np.repeat(np.arange(len(lengths)), lengths)
-        tokens = Texts(padded(words, room), padded(text, room, rows), np.int32(len(words)))
+        tokens = Texts(
+            padded(words, room), padded(text, room, shape.texts), np.int32(len(words)), padded(lengths, shape.texts)
+        )
         return Nodes(
             tokens, padded(texts[1], rows), padded(metadata, rows, 0, np.float32), padded(seed, rows, 0, np.uint32)
         )

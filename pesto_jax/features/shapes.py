@@ -1,6 +1,6 @@
 """Which threads share a batch, and the few shapes that batches are padded to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _POSTS_AT_PARITY = 500
 # Compiling a shape takes about as long as training on this many padding rows.
 _ROWS_PER_COMPILATION = 150_000
 MOST_TRAINING_SHAPES = 5
+_LARGEST_BATCH = 5  # times the comfortable one; past that, memory would grow with the batch size
 _SCORING_SLOTS = 128
 
 Round = tuple[Shape, list[list[int]]]  # a shape, and for each device the threads that it gets
@@ -21,7 +22,7 @@ def cost(posts: np.ndarray) -> np.ndarray:
     return posts * (1 + posts / _POSTS_AT_PARITY)
 
 
-def _round_up(value: int, step: int) -> int:
+def _round_up(value: float, step: int) -> int:
     return -(-int(value) // step) * step
 
 
@@ -37,48 +38,45 @@ def share_out(costs: np.ndarray, shares: int) -> list[list[int]]:
 
 
 def _need(needs: np.ndarray, members: list[list[int]]) -> np.ndarray:
+    """The most rows, edges and texts that any of these batches takes."""
     return np.max([needs[share].sum(0) for share in members], axis=0)
 
 
-def _spread(needs: np.ndarray, devices: int, room: np.ndarray) -> list[list[list[int]]]:
-    """The fewest rounds over the devices in which every batch fits `room`. `needs` is [threads, (posts, edges)]."""
-    # Rows count for more than attention does, since every device pays for the longest batch's padding.
-    costs = needs[:, 0] + cost(needs[:, 0])
-    for rounds in range(1, len(needs) + 1):
-        members = [share for share in share_out(costs, rounds * devices) if share]
-        if (_need(needs, members) <= room).all():
-            members.sort(key=lambda share: -needs[share, 0].sum())
-            return [members[first : first + devices] for first in range(0, len(members), devices)]
-    raise AssertionError(f"A thread needs more than {room}.")
+def _next_power(value: int, least: int, base: int) -> int:
+    while least < value:
+        least *= base
+    return least
 
 
-def training_rounds(needs: np.ndarray, shapes: Sequence[Shape], devices: int, tiling: Tiling) -> Iterator[Round]:
+def _spread(needs: np.ndarray, devices: int, rows: int) -> list[list[list[int]]]:
+    """The fewest rounds over the devices in which no batch has more than `rows`, unless a thread alone has."""
+    posts = needs[:, 0]
+    rounds = 1
+    # By rows and not by cost: every device pays for the longest batch, and long threads' attention is shared.
+    while _need(posts, members := [share for share in share_out(posts, rounds * devices) if share]) > max(rows, *posts):
+        rounds += 1
+    members.sort(key=lambda share: -posts[share].sum())
+    return [members[first : first + devices] for first in range(0, len(members), devices)]
+
+
+def training_rounds(needs: np.ndarray, plan: Sequence[Shape], devices: int, tiling: Tiling) -> Iterator[Round]:
     """One step's threads over the devices. What does not fit at once takes further rounds."""
-    fitting = [shape for shape in shapes if (needs.max(0) <= shape[:2]).all()]
-    usual = [shape for shape in fitting if shape.rows <= _largest_usual(tiling)]
-    for members in _spread(needs, devices, np.array((usual[-1] if usual else fitting[0])[:2])):
+    largest = plan[-1]
+    for members in _spread(needs, devices, largest.rows):
         need = _need(needs, members)
-        yield next(shape for shape in shapes if (need <= shape[:2]).all()), members
+        # The rare batch that the plan did not foresee doubles the largest shape, so that such shapes stay few too.
+        rows = _next_power(need[0], largest.rows, 2)
+        edges = _next_power(need[1], max(largest.edges * rows // largest.rows, need[1] > 0), 4)
+        spare = Shape(rows, edges, largest.texts if need[2] <= largest.texts else rows, largest.slots)
+        yield next((shape for shape in plan if (need <= shape[:3]).all()), spare), members
 
 
-def _largest_usual(tiling: Tiling) -> int:
-    """Past this, memory would grow with the batch size; only a single long thread goes further."""
-    return 4 * tiling.rows
-
-
-def plan_training(
-    sample: Sequence[np.ndarray], largest: np.ndarray, steps: int, slots: int, devices: int, tiling: Tiling
-) -> list[Shape]:
+def plan_training(sample: Sequence[np.ndarray], steps: int, slots: int, devices: int, tiling: Tiling) -> list[Shape]:
     """The shapes that waste least over a run, compilations included, from a sample of steps' needs. Smallest first."""
-    room = np.maximum(largest, [_largest_usual(tiling), np.iinfo(np.int32).max])
-    rounds = [
-        _need(needs, members)
-        for needs in sample
-        for members in _spread(needs, devices, np.array([max(_largest_usual(tiling), needs[:, 0].max()), room[1]]))
-    ]
-    rows = np.array([_round_up(need[0], tiling.posts) for need in rounds])
-    longest = _round_up(largest[0], tiling.posts)
-    chosen = {max(int(np.quantile(rows, 0.95, method="higher")), longest)}
+    most_rows = _LARGEST_BATCH * tiling.rows
+    rounds = np.array([_need(needs, members) for needs in sample for members in _spread(needs, devices, most_rows)])
+    rows = np.array([tiling.round_up(min(need, most_rows)) for need in rounds[:, 0]])
+    chosen = {int(np.quantile(rows, 0.98, method="higher"))}
 
     def padded_rows(sizes: set[int]) -> float:
         ladder = np.array(sorted(sizes))
@@ -90,41 +88,41 @@ def plan_training(
         if padded_rows(chosen) - padded_rows(chosen | {best}) < _ROWS_PER_COMPILATION:
             break
         chosen.add(best)
-    density = np.quantile([need[1] for need in rounds] / rows, 0.9)
-    edges = {size: _round_up(density * size, 256) for size in chosen}
-    edges[max(chosen)] = max(edges[max(chosen)], _round_up(largest[1], 256))
-    return [Shape(size, edges[size], slots) for size in sorted(chosen)]
+    edges_per_row, most_texts = np.quantile(rounds[:, 1] / rows, 0.95), rounds[:, 2].max()
+    plan = [
+        Shape(size, _round_up(edges_per_row * size, 256), min(size, _round_up(2 * most_texts, 64)), slots)
+        for size in sorted(chosen)
+    ]
+    return [*plan[:-1], plan[-1]._replace(edges=max(plan[-1].edges, _round_up(1.5 * rounds[:, 1].max(), 256)))]
 
 
-def _next_power(value: int, least: int, base: int) -> int:
-    while least < value:
-        least *= base
-    return least
-
-
-def scoring_rounds(needs: np.ndarray, devices: int, tiling: Tiling, *, follows: bool, bulk: bool) -> Iterator[Round]:
+def scoring_rounds(
+    needs: np.ndarray, devices: int, tiling: Tiling, inputs: Collection[str], *, bulk: bool
+) -> Iterator[Round]:
     """Fills batches whose rows are powers of two, so that any job reuses what an earlier one compiled.
 
     A small job takes the smallest shape that holds it. In a `bulk` job even the last few threads take the usual one.
     """
     posts = needs[:, 0]
     least = tiling.rows if bulk else min(tiling.rows, _next_power(-(-posts.sum() // devices), tiling.posts, 2))
+    few_texts = bulk and needs[:, 2].max() <= 2  # as in sets that hold only the source's
     waiting = np.argsort(-posts, kind="stable").tolist()
     load = np.zeros(devices)
     while waiting:
         rows = _next_power(posts[waiting[0]], least, 2)
-        shape = Shape(rows, 0, min(rows, _SCORING_SLOTS))
-        members, waiting = _fill(waiting, posts.tolist(), shape, load)
-        if follows:
-            shape = shape._replace(edges=_next_power(_need(needs, members)[1], 4 * rows, 4))
-        yield shape, members
+        slots = min(rows, _SCORING_SLOTS // 4 if few_texts else _SCORING_SLOTS)
+        members, waiting = _fill(waiting, posts.tolist(), rows, slots, load)
+        edges = _next_power(_need(needs, members)[1], 4 * rows, 4) if "follows" in inputs else 0
+        yield Shape(rows, edges, 2 * slots if few_texts else rows, slots), members
 
 
-def _fill(waiting: list[int], posts: list[int], shape: Shape, load: np.ndarray) -> tuple[list[list[int]], list[int]]:
+def _fill(
+    waiting: list[int], posts: list[int], rows: int, slots: int, load: np.ndarray
+) -> tuple[list[list[int]], list[int]]:
     """Gives each waiting thread to the least loaded device that has room. Returns the shares and the threads left."""
     members: list[list[int]] = [[] for _ in load]
-    room, left = [shape.rows] * len(load), []
-    most_room = shape.rows
+    room, left = [rows] * len(load), []
+    most_room = rows
     for thread in waiting:
         if posts[thread] > most_room:
             left.append(thread)
@@ -132,6 +130,6 @@ def _fill(waiting: list[int], posts: list[int], shape: Shape, load: np.ndarray) 
         device = min((d for d in range(len(load)) if room[d] >= posts[thread]), key=load.__getitem__)
         members[device].append(thread)
         load[device] += cost(posts[thread])  # type: ignore[arg-type]
-        room[device] = room[device] - posts[thread] if len(members[device]) < shape.slots else 0
+        room[device] = room[device] - posts[thread] if len(members[device]) < slots else 0
         most_room = max(room)
     return [share for share in members if share], left

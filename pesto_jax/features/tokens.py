@@ -14,7 +14,9 @@ import regex
 UNKNOWN = 0  # the row for every word outside the vocabulary
 
 # Scripts written without spaces give a token for each character, which the CNN's windows join into words.
-_UNSPACED = "".join(rf"\p{{{name}}}" for name in ["Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"])
+_UNSPACED = "".join(
+    rf"\p{{{name}}}" for name in ["Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"]
+)
 _TOKEN = regex.compile(rf"(?V1)https?://\S+|@[a-z0-9_]+|(?=\w)[\w--[{_UNSPACED}]]{{1,64}}|(?=\S)\X")
 _LONG_NUMBER = regex.compile(r"\d{5}")
 _CHARACTERS_PER_TOKEN = 100  # bounds the work on a very long text

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import jraph
 
+from pesto_jax.devices import Tiling
 from pesto_jax.features.batch import Tree
 from pesto_jax.layers import tiles, visibility
 from pesto_jax.layers.attention import attention_received
@@ -12,17 +13,17 @@ from pesto_jax.layers.attention import attention_received
 
 class Fusion(nn.Module):
     heads: int
-    tile: int
+    tiling: Tiling
 
     @nn.compact
     def __call__(self, pairs: jax.Array, tree: Tree, sizes: jax.Array) -> jax.Array:
-        """From [posts, width] to [slots, width]. The mean commutes with all that follows the softmax, so it goes first."""
+        """From [posts, width] to [slots, width]. The mean commutes with what follows the softmax, so goes first."""
         posts, width = pairs.shape
         q, k, v = (
             nn.Dense(width, use_bias=False, name=name)(pairs).reshape(posts, self.heads, -1)
             for name in ("query", "key", "value")
         )
         self.sow("attention", "queries_and_keys", (q, k))
-        received = attention_received(q, k, tiles.cut(visibility.whole_thread_view(tree), self.tile))
+        received = attention_received(q, k, tiles.cut(visibility.whole_thread_view(tree), self.tiling))
         totals = jraph.segment_sum((received[..., None] * v).reshape(pairs.shape), tree.slot, len(sizes))
         return nn.Dense(width, name="output")(totals / jnp.maximum(sizes, 1)[:, None])

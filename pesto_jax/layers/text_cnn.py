@@ -32,7 +32,7 @@ class TextCNN(nn.Module):
 
     @nn.compact
     def __call__(self, *, train: bool, **kinds: Nodes) -> list[jax.Array]:
-        """For each kind, [rows, 3 * filters]: a row for each distinct text. An empty text gives zeros."""
+        """For each kind, [texts, 3 * filters]: a row for each distinct text. An empty text gives zeros."""
         table = self.param("word_vectors", nn.initializers.normal(0.1), (self.words, self.word_width))
         shape = self.word_width, _FILTER_BANKS * self.filters
         kernels = [
@@ -40,22 +40,24 @@ class TextCNN(nn.Module):
         ]
         biases = [self.param(f"{kind}_bias", nn.initializers.zeros, (len(WINDOWS) * self.filters,)) for kind in kinds]
         texts = [self._hide_words(nodes) if train and self.word_dropout else nodes.texts for nodes in kinds.values()]
-        rows = len(next(iter(kinds.values())).text)
-        pooled = _pooled(table, kernels, [_with_overhang(text, self.chunk, rows) for text in texts], self.chunk, rows)
+        rows = len(texts[0].lengths)
+        pooled = _pooled(table, kernels, [_with_overhang(text, self.chunk) for text in texts], self.chunk, rows)
         return [nn.relu(maxima + bias) for maxima, bias in zip(pooled, biases, strict=True)]
 
     def _hide_words(self, nodes: Nodes) -> Texts:
         texts = nodes.texts
-        seed = jax.ops.segment_max(nodes.seed, nodes.text, len(nodes.text))
+        seed = jax.ops.segment_max(nodes.seed, nodes.text, len(texts.lengths))
         keep = keep_pair(scramble(seed)[texts.text], scramble(texts.words.astype(jnp.uint32)), self.word_dropout)
         return texts._replace(words=jnp.where(keep, texts.words, 0))
 
 
-def _with_overhang(texts: Texts, chunk: int, rows: int) -> Texts | None:
+def _with_overhang(texts: Texts, chunk: int) -> Texts | None:
     if not len(texts.words):
         return None
     extra = 0, -len(texts.words) % chunk + _OVERHANG
-    return Texts(jnp.pad(texts.words, extra), jnp.pad(texts.text, extra, constant_values=rows), texts.count)
+    return texts._replace(
+        words=jnp.pad(texts.words, extra), text=jnp.pad(texts.text, extra, constant_values=len(texts.lengths))
+    )
 
 
 def _convolve(vectors: jax.Array, kernel: jax.Array, text: jax.Array) -> jax.Array:

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from pesto_jax.features.batch import Tree
 from pesto_jax.layers.noise import keep_pair
 
+LANES = 2
+
 
 class View(NamedTuple):
-    """Heads come in equal groups. In group g, post i sees the posts first[g, i] <= j < last[g, i]."""
+    """Half of the heads are in each lane. In lane g, post i sees the posts first[g, i] <= j < last[g, i]."""
 
     first: jax.Array
     last: jax.Array
@@ -24,7 +26,7 @@ def chronological_view(tree: Tree) -> View:
 
 
 def whole_thread_view(tree: Tree) -> View:
-    return View(jnp.stack([tree.start] * 2), jnp.stack([tree.end] * 2), tree)
+    return View(jnp.stack([tree.start] * LANES), jnp.stack([tree.end] * LANES), tree)
 
 
 class Queries(NamedTuple):
@@ -50,7 +52,10 @@ def on_one_branch(entry: jax.Array, exit: jax.Array, other_entry: jax.Array, oth
 
 
 def relative_position(tree: Tree, max_depth: int) -> jax.Array:
-    """Eq. 9 as [queries, keys]: max_depth + k for an ancestor k levels up, - k for a descendant, and last another branch."""
+    """Eq. 9, [queries, keys]: max_depth, plus the levels up to an ancestor or less those down to a descendant.
+
+    The last index, 2 * max_depth + 1, is for another branch.
+    """
     related = on_one_branch(tree.entry[:, None], tree.exit[:, None], tree.entry, tree.exit)
     levels_up = jnp.clip(tree.depth[:, None] - tree.depth, -max_depth, max_depth)
     return jnp.where(related, max_depth + levels_up, 2 * max_depth + 1)
@@ -73,5 +78,5 @@ def dense_weights(
     queries = Queries(
         row[:, None], view.first[..., None], view.last[..., None], None if seeds is None else seeds[:, None]
     )
-    mask = jnp.repeat(visible(queries, row, seeds, drop_rate), heads // len(view.first), axis=0)
+    mask = jnp.repeat(visible(queries, row, seeds, drop_rate), heads // LANES, axis=0)
     return jax.nn.softmax(jnp.where(mask, scores * width**-0.5, -jnp.inf))

@@ -54,11 +54,11 @@ class Pesto(nn.Module):
             max_depth=config.max_depth,
             dropout=config.dropout,
             connection_dropping=dropping,
-            tile=self.tiling.posts,
+            tiling=self.tiling,
             chronological=config.keeps("M"),
             tree_bias=config.keeps("S"),
         )
         self.user_network = UserNetwork(config.graph_layers, config.dropout, dropping, relational=config.keeps("R"))
-        self.fusion = Fusion(config.heads, self.tiling.posts)
+        self.fusion = Fusion(config.heads, self.tiling)
         self.hidden = nn.Dense(config.width)
         self.classifier = nn.Dense(self.classes)

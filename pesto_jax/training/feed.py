@@ -29,7 +29,7 @@ def steps_per_epoch(threads: Threads, config: Config) -> int:
 
 
 def _share_of_step(threads: Threads, config: Config, step: int) -> tuple[np.ndarray, list[Thread], np.ndarray]:
-    """This host's threads, which are the only ones that it decodes: their positions, the cut threads and their seeds."""
+    """This host's threads, the only ones that it decodes: their positions, the cut threads and their seeds."""
     epoch, within = divmod(step, steps_per_epoch(threads, config))
     order, cuts, seeds = _draws(len(threads), config.seed, epoch)
     chosen = order[within * config.batch_size : (within + 1) * config.batch_size]
@@ -41,11 +41,8 @@ def _share_of_step(threads: Threads, config: Config, step: int) -> tuple[np.ndar
 def plan_shapes(threads: Threads, featuriser: Featuriser, steps: int, tiling: Tiling) -> list[Shape]:
     config = featuriser.config
     shares = (_share_of_step(threads, config, step)[1] for step in range(min(steps, _SAMPLED_STEPS)))
-    largest = np.array([threads.sizes.max(), 0])
-    if "follows" in featuriser.inputs:
-        largest[1] = min(threads.table["follows"].max(), largest[0] ** 2)
-    sample = [featuriser.needs(share) for share in shares if share] or [largest[None]]
-    return shapes.plan_training(sample, largest, steps, config.batch_size, jax.local_device_count(), tiling)
+    sample = [featuriser.needs(share) for share in shares if share] or [featuriser.needs([threads[0]])]
+    return shapes.plan_training(sample, steps, config.batch_size, jax.local_device_count(), tiling)
 
 
 class Feed:

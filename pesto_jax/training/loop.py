@@ -94,15 +94,14 @@ class Training:
         return self.best, {name: self.progress[name] for name in ("best_epoch", "history")}
 
     def steps(self, start: int, end: int) -> Iterator[float]:
-        """Takes the steps, and yields each one's summed loss a step late: the next batch is packed while devices work."""
-        stepper, waiting = stepper_for(self.network), None
+        """Takes the steps, and yields each one's summed loss."""
+        stepper, rounds = stepper_for(self.network), list(self.feed.rounds(start))
         for step in range(start, end):
-            rounds = self.feed.rounds(step)
-            self.learner, loss = stepper(self.learner, rounds, self.rates[step], self.job.config.batch_size)
-            if waiting is not None:
-                yield float(np.asarray(waiting).sum())
-            waiting = loss
-        yield float(np.asarray(waiting).sum())
+            sums = stepper.sums(self.learner.params, rounds)
+            rounds = list(self.feed.rounds(step + 1)) if step + 1 < end else []  # while the devices work
+            loss = float(np.asarray(sums.loss).sum())
+            self.learner = stepper.update(self.learner, sums, self.rates[step])
+            yield loss
 
     def _note(self, step: int, loss: float) -> None:
         if not math.isfinite(loss):

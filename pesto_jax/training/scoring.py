@@ -29,8 +29,9 @@ def _rounds(
     count, first = jax.local_device_count(), 0
     bulk = threads.sizes.sum() > count * tiling.rows
     for chunk in threads.chunks():
-        needs, follows = featuriser.needs(chunk), "follows" in featuriser.inputs
-        for shape, shares in shapes.scoring_rounds(needs, count, tiling, follows=follows, bulk=bulk):
+        for shape, shares in shapes.scoring_rounds(
+            featuriser.needs(chunk), count, tiling, featuriser.inputs, bulk=bulk
+        ):
             batches = [packing.pack([chunk[i] for i in share], shape, featuriser) for share in shares]
             yield packing.stack(batches, count), [first + np.array(share) for share in shares]
         first += len(chunk)
