@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from pesto_jax.cli.terminal import counting_unread, printable
 from pesto_jax.config import check_name
 from pesto_jax.errors import PestoError
 
@@ -13,7 +14,10 @@ from pesto_jax.errors import PestoError
 COMMANDS = {
     "train": "train and test a model",
     "predict": "score threads with a trained model",
+    "evaluate": "test a trained model on other labelled threads",
+    "explain": "write a page that shows what moved a thread's score",
     "inspect": "count what a data set holds, and what was repaired",
+    "export": "write threads as a CSV, TSV, JSON Lines or Parquet table",
 }
 
 
@@ -26,11 +30,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not arguments or arguments[0].startswith("-"):
         parser.parse_args(arguments[:1] or ["--help"])
     try:
-        import_module(f"{__name__}.{check_name('command', arguments[0], COMMANDS)}").main(arguments[1:])
+        with counting_unread():
+            import_module(f"{__name__}.{check_name('command', arguments[0], COMMANDS)}").main(arguments[1:])
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PestoError, OSError) as error:
-        sys.exit(f"pesto: {error}")
+        sys.exit(printable(f"pesto: {error}"))
     except KeyboardInterrupt:
         print("pesto: interrupted. A training run resumes with the same command.", file=sys.stderr)
         sys.exit(130)

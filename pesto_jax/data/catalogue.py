@@ -3,16 +3,25 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
+
+import pandas as pd
 
 from pesto_jax import folders
 from pesto_jax.data import addresses, simulator
 from pesto_jax.data.downloads import Download, fetch
+from pesto_jax.data.platforms import saved
 from pesto_jax.data.preparation import Source, prepared
 from pesto_jax.data.releases import crawler, pheme, propagation, rumoureval, twitter15
+from pesto_jax.data.tables.follows import read_follows, with_follows
+from pesto_jax.data.tables.formats import SUFFIXES, TableSource, is_table
+from pesto_jax.data.tables.labels import with_labels
+from pesto_jax.data.tables.posts import read_posts
+from pesto_jax.data.tables.sheet import Hints, parse_columns
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Threads
 
@@ -49,6 +58,7 @@ PATH_KINDS = (
     PathKind("PHEME's rumour scheme, with threads/", pheme.matches_follows, pheme.follows_source),
     PathKind("RumourEval 2019, with its two inner zips unpacked", rumoureval.matches, rumoureval.source),
     PathKind("the output of FakeNewsNet's crawler", crawler.matches, crawler.source),
+    PathKind("responses of X, Bluesky, Mastodon or Reddit, or a folder of them", saved.matches, saved.load),
 )
 
 _DEMO_SIZE = "600x22"
@@ -56,28 +66,64 @@ _DEMO_NOISE = 0.15  # so that no one signal is enough
 _MOST_DEMO_POSTS = 200_000_000
 
 
-def load_threads(source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None = None) -> Threads:
-    """Opens a data set by name, downloading what `data_dir` lacks, or reads a path.
+def load_threads(
+    source: TableSource | Threads,
+    data_dir: str | os.PathLike[str] | None = None,
+    *,
+    follows: TableSource | None = None,
+    labels: TableSource | None = None,
+    columns: Mapping[str, str] | str | None = None,
+    dates: Literal["day_first", "month_first"] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    encoding: str | None = None,
+) -> Threads:
+    """Opens a data set by name, or reads a path or a DataFrame.
 
-    A name wins over a folder of the same name: write "./pheme", or pass a Path, for the folder.
+    Args:
+        source: a name wins over a folder of the same name: write "./pheme", or pass a Path, for the folder.
+        data_dir: where the releases are. What it lacks is downloaded.
+        follows: a table of follower_id, followee_id and perhaps thread_id, to add to the threads.
+        labels: a table of thread_id or url, and label, to give to the threads.
+        columns: your tables' headings, as in {"text": "body"}. An empty heading leaves that column out.
+        dates: how to read 01/02/2024, where a table does not show it.
+        decimal: the decimal mark, where a table does not show it.
+        encoding: that of your tables. By default it is detected.
     """
+    hints = Hints(parse_columns(columns), dates, decimal, encoding)
+    follows_tables = [] if follows is None else [follows]
+    opened = source if isinstance(source, Threads | pd.DataFrame) else _open(source, data_dir)
+    if not isinstance(opened, Threads):
+        threads = read_posts(opened, follows_tables, hints)
+    else:
+        threads = with_follows(opened, read_follows(follows_tables, hints)) if follows_tables else opened
+    if labels is not None:
+        threads = with_labels(threads, labels, hints)
+    hints.check_all_used()
+    return threads
+
+
+def _open(source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None) -> Threads | Path:
+    """The threads, or the path of a posts table, which is what a file is if no other kind of path claims it."""
     if isinstance(source, str) and source in RELEASES:
         release = RELEASES[source]
         advice = "To try PESTO with no download, on synthetic threads: pesto train --dataset=demo"
         return prepared(release.source(fetch(release.downloads, folders.data_dir(data_dir), advice=advice)[0]))
     if isinstance(source, str) and source.partition(":")[0] == "demo":
         return prepared(_demo(source))
-    path = Path(source).expanduser()
-    if not os.fspath(source) or not path.exists():
+    given = Path(source).expanduser()
+    if not os.fspath(source) or not given.exists():
         near = difflib.get_close_matches(os.fspath(source).lower(), NAMES, n=1)
         hint = f"Did you mean {near[0]}?" if near else f"The names are {', '.join(NAMES)}."
         raise PestoError(f"{os.fspath(source)!r} is neither a data set's name nor a path that exists. {hint}")
-    path = path.resolve()
+    path = given.resolve()
     for kind in PATH_KINDS:
         if kind.matches(path):
             loaded = kind.load(path)
             return prepared(loaded) if isinstance(loaded, Source) else loaded
-    kinds = "".join(f"\n- {kind.description}" for kind in PATH_KINDS)
+    if is_table(given):  # as given, since its follows lie beside a link and not beside what that points to
+        return given
+    kinds = f"\n- a posts table: {', '.join(SUFFIXES)} (save a workbook as CSV UTF-8)"
+    kinds += "".join(f"\n- {kind.description}" for kind in PATH_KINDS)
     raise PestoError(f"{path} is not in a layout that can be read. A path may be:{kinds}")
 
 

@@ -73,7 +73,7 @@ def _annotation(thread: Path) -> tuple[str, str]:
 
     def interpret(annotation: dict[str, Any]) -> tuple[str, str]:
         false, true = (str(annotation.get(key)) == "1" for key in ("misinformation", "true"))
-        return "false" if false else "true" if true else "unverified", str(annotation.get("category") or "")
+        return "false" if false else "true" if true else "unverified", str(annotation.get("category") or "").strip()
 
     file = thread / "annotation.json"
     return read_json(file, interpret) if file.exists() else ("", "")

@@ -1,0 +1,178 @@
+"""What cells mean as ids, names, numbers and flags. Each distinct value is looked at once."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pesto_jax.data.schema import NUMBER, Coded, Integers
+from pesto_jax.data.tables.sheet import Hints, Sheet, as_text, matches
+from pesto_jax.threads import Numbers
+
+UNKNOWN = r"(?i)^(|-|na|n/a|#n/a|<na>|nan|nat|null|none|unknown|\\N)$"  # in numbers, flags and times, never in text
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"), 1.0),
+    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "falsch", "faux", "falso"), 0.0),
+}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_POST_TYPES = {
+    **{name: name for name in ("post", "repost", "reply", "quote", "news")},
+    **{"tweet": "post", "source": "post", "retweet": "repost", "boost": "repost", "comment": "reply"},
+}
+_SPREADSHEET_DIGITS = 15
+
+
+def trimmed(sheet: Sheet, name: str) -> Coded:
+    return Coded.of(pc.utf8_trim_whitespace(as_text(sheet.columns[name])))
+
+
+def ids(sheet: Sheet, name: str) -> Coded:
+    column = trimmed(sheet, name)
+    # One pass finds the few values that need a closer look.
+    suspects = np.flatnonzero(matches(column.values, r"^-?\d([.,]\d*)?[eE]\+\d+$|^\d{15,}(0|\.0+)$"))
+    cells = column.values.take(suspects)
+    rounded = suspects[~matches(cells, r"^\d+$|^\d{15}\.0+$")]
+    if not len(rounded) and len(suspects) > 1 and _are_padded_with_zeros(column.values):
+        rounded = np.flatnonzero(matches(column.values, r"^\d{16,}$"))
+    sheet.check(
+        name,
+        np.isin(column.codes, rounded),
+        "a long id that was rounded as a number, and its last digits are lost. Go back to the original, and keep ids "
+        "as text: import the column as Text in a spreadsheet, read with dtype=str in pandas, or quote them in JSON.",
+    )
+    return _without_point_zero(column)
+
+
+def _are_padded_with_zeros(values: pa.Array) -> bool:
+    """Whether every long id has only the digits that a spreadsheet keeps, by odds of a million to one."""
+    tails = pc.utf8_slice_codeunits(values.filter(matches(values, r"^\d{16,}$")), _SPREADSHEET_DIGITS)
+    return bool(matches(tails, "^0+$").all()) and (pc.sum(pc.binary_length(tails)).as_py() or 0) >= 6
+
+
+def _without_point_zero(column: Coded) -> Coded:
+    """pandas writes 12 as 12.0 in any column of numbers that has an empty cell."""
+    if pc.any(pc.ends_with(column.values, ".0")).as_py() and matches(column.values, r"^(-?\d+(\.0)?)?$").all():
+        return _renamed(column, pc.replace_substring(column.values, ".0", ""))
+    return column
+
+
+def _renamed(column: Coded, values: pa.Array | list[str]) -> Coded:
+    return Coded.of(pa.array(values, column.values.type))[column.codes]
+
+
+def names(sheet: Sheet, name: str) -> Coded:
+    """Labels, events or splits."""
+    column = _without_point_zero(trimmed(sheet, name))
+    values = [unicodedata.normalize("NFC", value) for value in column.values.to_pylist()]
+    if name == "split":
+        values = [_SPLITS.get(_word(value), value) for value in values]
+    elif name == "label":
+        # Fake and fake are one class, under the commoner spelling. Spreadsheets save true and false in capitals.
+        uses: Counter[str] = Counter()
+        for value, count in zip(values, np.bincount(column.codes, minlength=len(values)), strict=True):
+            uses[value] += count
+        spelling = {value.casefold(): value for value in sorted(uses, key=lambda value: (uses[value], value))}
+        spelling |= {"true": "true", "false": "false"}
+        values = [spelling[value.casefold()] for value in values]
+    return _renamed(column, values)
+
+
+def _word(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+
+
+def check_agreed(sheet: Sheet, name: str, column: Coded, thread: Integers) -> None:
+    """Refuses two values for one thread. Empty cells agree with any."""
+    rows = np.flatnonzero(column.codes)
+    _, first, group = np.unique(thread[rows], return_index=True, return_inverse=True)
+    earlier = rows[first][group]
+    for at in np.flatnonzero(column.codes[rows] != column.codes[earlier])[:1]:
+        other = column.values[column.codes[earlier[at]]].as_py()
+        sheet.refuse(
+            name, rows[at], f"but {sheet.row(earlier[at])} gives the same thread {other!r}. Give it one {name}."
+        )
+
+
+def post_types(sheet: Sheet) -> Coded:
+    column, words = _words(sheet, "post_type", _POST_TYPES, "post, repost, reply, quote or news")
+    return _renamed(column, [_POST_TYPES.get(word, "") for word in words])
+
+
+def flags(sheet: Sheet, name: str) -> Numbers:
+    column, words = _words(sheet, name, _FLAGS, "true or false")
+    return np.array([_FLAGS.get(word, np.nan) for word in words])[column.codes]
+
+
+def _words(sheet: Sheet, name: str, known: Mapping[str, object], choices: str) -> tuple[Coded, list[str]]:
+    column = trimmed(sheet, name)
+    words = [_word(value) for value in column.values.to_pylist()]
+    bad = np.array([word not in known for word in words]) & ~matches(column.values, UNKNOWN)
+    sheet.check(name, bad[column.codes], f"which is not {choices}. {mend(name)}")
+    return column, words
+
+
+def mend(name: str) -> str:
+    return f"Mend or empty the cell, or give --columns={name}= to leave the column out."
+
+
+def is_numeric(column: pa.Array) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def numbers(sheet: Sheet, name: str, hints: Hints) -> Numbers:
+    if is_numeric(sheet.columns[name]):
+        values = sheet.columns[name].cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
+    else:
+        values = _written_numbers(sheet, name, hints)
+    sheet.check(name, np.isinf(values), f"which is not a finite number. {mend(name)}")
+    if name == "sentiment":
+        sheet.check(name, np.abs(values) > 1, f"which is not between -1 and 1. {mend(name)}")
+    return values
+
+
+def _written_numbers(sheet: Sheet, name: str, hints: Hints) -> Numbers:
+    """Reads the column with a decimal point and with a decimal comma, and takes the reading that makes sense."""
+    column = trimmed(sheet, name)
+    cells = pc.replace_substring(column.values, "−", "-")
+    known = ~matches(cells, UNKNOWN)
+    readings = {"point": _with_mark(cells, ".", ","), "comma": _with_mark(cells, ",", ".")}
+    if hints.decimal:
+        readings = {hints.decimal: readings[hints.decimal]}
+    failed = {mark: known & np.isnan(values) for mark, values in readings.items()}
+    hint = f" with a decimal {hints.decimal}" if hints.decimal else ""
+    sheet.check(name, np.all([*failed.values()], axis=0)[column.codes], f"which is not a number{hint}. {mend(name)}")
+    possible = [values for mark, values in readings.items() if not failed[mark].any()]
+    if not possible:
+        other = sheet.row(failed["comma"][column.codes].argmax())
+        sheet.check(
+            name, failed["point"][column.codes], f"with a decimal comma, but {other} has a decimal point. Use one."
+        )
+    differ = known & (possible[0] != possible[-1])
+    if differ.any():  # on cells such as 1,234
+        if name == "sentiment":
+            possible = [values for values in possible if np.nanmax(np.abs(values)) <= 1] or possible[:1]
+        else:  # a count, which is whole, and has no decimals in one cell if it has none in another
+            possible = [values for values in possible if not (values[known] % 1).any()]
+            if (known & ~differ).any():
+                possible = sorted(possible, key=lambda values: np.abs(values[differ]).sum())[-1:]
+        if len(possible) != 1:
+            sheet.check(name, differ[column.codes], "which can be read in two ways. Give --decimal=point or comma.")
+    return possible[0][column.codes]
+
+
+def _with_mark(cells: pa.Array, decimal: str, thousands: str) -> Numbers:
+    gap = rf"[{thousands}\pZ'’]"
+    whole, fraction = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{3}})+)", re.escape(decimal)
+    valid = matches(cells, rf"^[+-]?({whole}({fraction}\d*)?|{fraction}\d+)([eE][+-]?\d+)?$")
+    bare = pc.replace_substring(pc.replace_substring_regex(cells.filter(valid), rf"{gap}|^\+", ""), decimal, ".")
+    values = np.full(len(cells), np.nan)
+    values[valid] = bare.cast(NUMBER).to_numpy()
+    return values

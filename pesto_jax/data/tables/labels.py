@@ -1,0 +1,93 @@
+"""The labels table: thread ids or links to source posts, with a label, and perhaps an event and a split."""
+
+import dataclasses
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from pesto_jax.data.schema import Integers
+from pesto_jax.data.tables import cells
+from pesto_jax.data.tables.formats import TableSource, read_sheet
+from pesto_jax.data.tables.posts import THREAD_COLUMNS
+from pesto_jax.data.tables.sheet import LABELS_TABLE, Hints, Sheet
+from pesto_jax.errors import PestoError
+from pesto_jax.threads import Thread, Threads
+
+# The many links to one post share these groups. On X and Reddit they are the post's id.
+_LINKS = (
+    r"^(?:\w+\.)?(?:x|twitter)\.com/.*?status(?:es)?/(\d+)",
+    r"^(?:\w+\.)?reddit\.com/(?:.*?/)?comments/(\w+)(?:/[^/?#]*)?/?(?:[?#]|$)",
+    r"^redd\.it/(\w+)",
+    r"^(?:bsky\.app/profile/[^/]+/|at://[^/]+/app\.bsky\.feed\.)(post/[\w.~:-]+)",
+    r"^([^/]+)/(?:@[^/]+|(?:ap/)?users/[^/]+/statuses)/(\d+)",  # Mastodon
+    r"^(.*?)/?(?:#.*)?$",
+)
+
+
+def with_labels(threads: Threads, source: TableSource, hints: Hints) -> Threads:
+    """What the table gives replaces what a thread had. A thread that it does not name stays as it was."""
+    sheet = read_sheet(source, LABELS_TABLE, hints)
+    if not len(sheet):
+        raise PestoError(f"{sheet.file} holds no labels: there are no rows below its header.")
+    position = _positions(threads, sheet)
+    repairs = Counter(threads.repairs)
+    repairs["rows of the labels table that name no thread, left out"] += int((position < 0).sum())
+    thread = np.where(position < 0, -1 - np.arange(len(sheet)), position)
+    about = {}
+    for name in THREAD_COLUMNS:
+        about[name] = threads.table[name].to_numpy(object, copy=True)
+        if name in sheet:
+            column = cells.names(sheet, name)
+            cells.check_agreed(sheet, name, column, thread)
+            given = (position >= 0) & (column.codes > 0)
+            about[name][position[given]] = column[given].to_arrow().to_pylist()
+    replaced = (threads.labels != "") & (threads.labels != about["label"])
+    repairs["labels replaced by the labels table"] += int(replaced.sum())
+
+    def decode(at: int) -> Thread:
+        return dataclasses.replace(threads[at], **{name: values[at] for name, values in about.items()})
+
+    table = threads.table.reset_index(drop=True).assign(**about)
+    return dataclasses.replace(threads, table=table, decode=decode, repairs=dict(sorted((+repairs).items())))
+
+
+def _positions(threads: Threads, sheet: Sheet) -> Integers:
+    """The thread that each row names, or -1. Either column may hold an id or a link."""
+    keys = {name: cells.ids(sheet, name).to_arrow().to_pylist() for name in ("thread_id", "url") if name in sheet}
+    by_id = {thread_id: at for at, thread_id in enumerate(threads.ids)}
+    by_link: dict[str, set[int]] = defaultdict(set)
+    position = np.full(len(sheet), -1)
+    for name, column in keys.items():
+        for row, key in enumerate(column):
+            if position[row] >= 0 or not key:
+                continue
+            position[row] = by_id.get(key, -1)
+            if position[row] < 0:
+                by_link = by_link or _by_link(threads)
+                found = by_link[_post_in(key)]
+                if len(found) > 1:
+                    sheet.refuse(name, row, f"which fits {len(found)} threads. Give the thread's id instead.")
+                position[row] = min(found, default=-1)
+    if (position < 0).all():
+        sheet.refuse(
+            next(iter(keys)),
+            0,
+            f"and neither that nor any other row names a thread of {threads.name}. Give threads' ids, such as "
+            f"{threads.ids[0]!r}, or links to their source posts.",
+        )
+    return position
+
+
+def _by_link(threads: Threads) -> dict[str, set[int]]:
+    found = defaultdict(set)
+    for at, thread in enumerate(threads):
+        for name in filter(None, (thread.id, thread.url)):
+            found[_post_in(name)].add(at)
+    return found
+
+
+def _post_in(link: str) -> str:
+    link = re.sub(r"^(https?://)?(www\.)?", "", link, flags=re.IGNORECASE)
+    found = (re.match(pattern, link, re.IGNORECASE | re.DOTALL) for pattern in _LINKS)
+    return "/".join(next(filter(None, found)).groups())
