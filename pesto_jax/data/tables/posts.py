@@ -3,6 +3,8 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,8 @@ def read_posts(source: Path | pd.DataFrame, follows: Sequence[TableSource], hint
     sheet = read_sheet(source, POSTS_TABLE, hints)
     if not len(sheet):
         raise PestoError(f"{sheet.file} holds no posts: there are no rows below its header.")
-    columns = {name: _column(sheet, name, hints) for name in sheet.columns}
+    with ThreadPoolExecutor(pa.cpu_count()) as cores:
+        columns = dict(zip(sheet.columns, cores.map(partial(_column, sheet, hints), sheet.columns), strict=True))
     repairs: Counter[str] = Counter()
     _complete_ids(sheet, columns, repairs)
     _check_distinct(sheet, columns)
@@ -46,7 +49,7 @@ def read_posts(source: Path | pd.DataFrame, follows: Sequence[TableSource], hint
     return dataclasses.replace(threads, synthetic=synthetic)
 
 
-def _column(sheet: Sheet, name: str, hints: Hints) -> Any:
+def _column(sheet: Sheet, hints: Hints, name: str) -> Any:
     if name.endswith("_id"):
         return cells.ids(sheet, name)
     if name in THREAD_COLUMNS:

@@ -30,8 +30,9 @@ def times(sheet: Sheet, name: str, hints: Hints) -> Numbers:
     if is_numeric(cells):
         return _from_epoch(sheet, name, cells.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False))
     with suppress(pa.ArrowException):  # timestamps, or ISO 8601 throughout
-        is_text = cells.type == TEXT
-        stamps = (pc.if_else(pc.equal(cells, ""), None, cells) if is_text else cells).cast(NANOSECONDS)
+        known = pc.if_else(pc.equal(cells, ""), None, cells) if cells.type == TEXT else cells
+        known[:1000].cast(NANOSECONDS)  # Arrow goes on to the end after a failure, and slowly
+        stamps = known.cast(NANOSECONDS)
         seconds = _seconds(*np.divmod(stamps.cast(pa.int64()).fill_null(0).to_numpy(), 10**9))
         return np.where(stamps.is_valid().to_numpy(zero_copy_only=False), seconds, np.nan)
 

@@ -27,7 +27,7 @@ def _spelled(value: Any) -> str:
     if value is None or value != value:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value)) if abs(value) < 2**53 else np.format_float_scientific(value)
+        return str(int(value)) if abs(float(value)) < 2**53 else np.format_float_scientific(value)
     return str(value).encode(errors="replace").decode()  # half an emoji, from a text cut short, becomes "?"
 
 

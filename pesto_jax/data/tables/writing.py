@@ -1,7 +1,7 @@
 """Threads as a posts table and a follows table, written a batch at a time."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -123,7 +123,7 @@ def _with_timestamps(batch: pa.Table) -> pa.Table:
         raise PestoError(f"Parquet holds times from 1678 to 2261. Export to .csv or .jsonl. ({error})") from error
 
 
-WRITERS = {
+WRITERS: dict[str, Callable[[Iterator[pa.Table], Path], None]] = {
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
     ".jsonl": _write_json_lines,
