@@ -39,6 +39,18 @@ def test_a_long_thread_is_searched_within_a_budget():
     assert sum(scored) < 200_000
 
 
+def test_the_weaker_side_of_a_long_thread_is_searched_too():
+    texts = ["hoax" if row < 250 else "official" if row == 400 else "a" for row in range(500)]
+
+    def gently(threads):
+        odds = np.array(
+            [sum(map({"hoax": 0.01, "official": -0.001, "a": 0, "": 0}.get, each.posts.text)) for each in threads]
+        )
+        return probability(np.stack([-odds, odds], axis=1))
+
+    assert evidence.gather(thread_of(*texts), gently, "ab").posts["effect"].idxmin() == 400
+
+
 def test_a_thread_past_the_limit_is_refused():
     with pytest.raises(PestoError, match="at most 4,096"):
         explained(thread_of(*["a"] * 4097))

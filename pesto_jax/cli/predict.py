@@ -1,3 +1,5 @@
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -70,4 +72,7 @@ def _print(verdicts: "pd.DataFrame") -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
+    # Searching JAX's and pandas's objects for garbage, as they load and again at exit, is a sixth of a short job.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     call(predict, arguments)

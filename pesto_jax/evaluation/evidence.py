@@ -56,7 +56,9 @@ class _Trials:
     def record(self, effects: np.ndarray) -> None:
         """Takes the groups' effects, and plans the next round."""
         smaller: list[np.ndarray] = []
-        for index in np.argsort(-abs(effects), kind="stable"):
+        ranking = np.argsort(-effects, kind="stable")
+        # From both ends in turn, or the stronger side would take every trial and the other would seem to have nothing.
+        for index in np.stack([ranking, ranking[::-1]], axis=1).ravel()[: len(ranking)]:
             if len(group := self.groups[index]) == 1:
                 self.effects[group] = effects[index]
             elif len(smaller) < self.allowed // 2:
