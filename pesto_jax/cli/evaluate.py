@@ -1,23 +1,20 @@
 from collections.abc import Sequence
 from json import dumps
-from pathlib import Path
 from typing import Any
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, opened, say_notes
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, opened, say_notes
 from pesto_jax.cli.terminal import printable, say
 from pesto_jax.reports.summary import score_lines
 
 
 def evaluate(
-    workdir: Path, dataset: str, /, json: bool = False, deadline: Deadline = AS_TRAINED, reading: Reading = DEFAULT
+    workdir: Run, dataset: Source, /, json: bool = False, deadline: Deadline = AS_TRAINED, reading: Reading = DEFAULT
 ) -> None:
     """Test a trained model on other labelled threads.
 
     Args:
-        workdir: A finished run.
-        dataset: A data set's name, or a path.
         json: Print JSON.
     """
     detector, threads = opened(workdir, dataset, reading)

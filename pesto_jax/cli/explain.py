@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, checked_output, opened
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, checked_output, opened
 from pesto_jax.cli.terminal import printable, say
 from pesto_jax.errors import PestoError
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 
 def explain(
-    workdir: Path,
-    dataset: str,
+    workdir: Run,
+    dataset: Source,
     /,
     thread: str | None = None,
     output: Path = Path("explanation.html"),
@@ -24,8 +24,6 @@ def explain(
     """Write a page that shows what moved one thread's score.
 
     Args:
-        workdir: A finished run.
-        dataset: A data set's name, or a path.
         thread: The thread's id, as predict gives it, or its link. Not needed if there is only one.
         output: The page.
     """

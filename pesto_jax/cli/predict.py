@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, checked_output, opened, say_notes
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, checked_output, opened, say_notes
 from pesto_jax.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 
 
 def predict(
-    workdir: Path,
-    dataset: str,
+    workdir: Run,
+    dataset: Source,
     /,
     output: Path | None = None,
     rank_by: str | None = None,
@@ -30,8 +30,6 @@ def predict(
     """Score threads with a trained model.
 
     Args:
-        workdir: A finished run.
-        dataset: A data set's name, or a path.
         output: A .csv, .tsv, .jsonl or .parquet file for the verdicts. By default they are printed as CSV.
         rank_by: Make a queue: the threads likeliest to have this label first, with their age, link and source text.
         top: Keep the first so many threads of the queue.

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from tyro.conf import arg
 
 from pesto_jax.cli.reading import Reading
 from pesto_jax.cli.terminal import say
@@ -13,6 +15,9 @@ from pesto_jax.errors import PestoError
 if TYPE_CHECKING:
     from pesto_jax.detector import Detector
     from pesto_jax.threads import Threads
+
+Run = Annotated[Path, arg(metavar="WORKDIR", help="A finished run.")]
+Source = Annotated[str, arg(metavar="NAME|PATH", help="A data set's name, or a path.")]
 
 
 @dataclass(frozen=True)
