@@ -1,7 +1,7 @@
 """Threads a second for training and scoring PESTO at the paper's sizes, as JSON.
 
-It times the loop and the scoring that `pesto train` and `pesto predict` run, with decoding and batching. A first, untimed
-pass compiles, and leaves each text tokenised, as the first epoch of a run does.
+It times the loop and the scoring that `pesto train` and `pesto predict` run, with decoding and batching. A first,
+untimed pass compiles, and leaves each text tokenised, as the first epoch of a run does.
 """
 
 import json
@@ -9,6 +9,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from pesto_jax import allocator
+
+allocator.keep_freed_memory()  # before NumPy, as the `pesto` command does
 
 import workload
 
@@ -28,8 +32,8 @@ def prepare(threads: Threads, whole_set: Threads, folder: Path) -> Training:
         word_vectors="learned",
         warmup_steps=None,
         without="DS",
-        filters=64,
-        feed_forward=256,
+        filters=workload.FILTERS,
+        feed_forward=workload.FEED_FORWARD,
         vocabulary=workload.VOCABULARY,
         max_tokens=workload.MAX_TOKENS,
         batch_size=workload.BATCH_SIZE,
@@ -62,13 +66,7 @@ def main() -> None:
     def score() -> None:
         scoring.outputs(training.network, training.learner.params, training.featuriser, threads)
 
-    result = {
-        "dataset": args.dataset,
-        "posts_per_thread": round(float(threads.sizes.mean()), 1),
-        "train_threads_per_s": round(len(threads) / seconds(train), 1),
-        "score_threads_per_s": round(len(threads) / seconds(score), 1),
-    }
-    print(json.dumps(result))
+    print(json.dumps(workload.rates(args, threads, seconds(train), seconds(score))))
 
 
 if __name__ == "__main__":

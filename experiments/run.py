@@ -12,6 +12,5 @@ if __name__ == "__main__":
 
         main(["train", *sys.argv[1:]])
     except ModuleNotFoundError as error:
-        sys.exit(
-            f'{error.name} is not installed. Install what pesto-jax needs with:\n  "{sys.executable}" -m pip install -e "{CHECKOUT}"'
-        )
+        install = f'"{sys.executable}" -m pip install -e "{CHECKOUT}"'
+        sys.exit(f"{error.name} is not installed. Install what pesto-jax needs with:\n  {install}")

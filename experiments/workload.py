@@ -2,6 +2,7 @@
 
 import argparse
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from pesto_jax import Threads, load_threads
 VOCABULARY = 20_000
 MAX_TOKENS = 48
 BATCH_SIZE = 16
+FILTERS = 64
+FEED_FORWARD = 256
 
 
 def flags(description: str | None) -> argparse.ArgumentParser:
@@ -26,3 +29,14 @@ def load(args: argparse.Namespace) -> tuple[Threads, Threads]:
     threads = load_threads(args.dataset, args.data_dir).until(posts=args.max_posts or None, keep_counts=True)
     order = np.argsort([zlib.crc32(thread.encode()) for thread in threads.ids], kind="stable")
     return threads[order[: args.threads]], threads
+
+
+def rates(
+    args: argparse.Namespace, threads: Threads, training_seconds: float, scoring_seconds: float
+) -> dict[str, Any]:
+    return {
+        "dataset": args.dataset,
+        "posts_per_thread": round(float(threads.sizes.mean()), 1),
+        "train_threads_per_s": round(len(threads) / training_seconds, 1),
+        "score_threads_per_s": round(len(threads) / scoring_seconds, 1),
+    }

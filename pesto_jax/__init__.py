@@ -5,13 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pesto_jax.config import Config
-    from pesto_jax.data import load_threads
+    from pesto_jax.data import export_threads, load_threads
     from pesto_jax.detector import Detector, load
     from pesto_jax.errors import PestoError
     from pesto_jax.runs import Result, train
     from pesto_jax.threads import Thread, Threads
 
-__all__ = ["Config", "Detector", "PestoError", "Result", "Thread", "Threads", "load", "load_threads", "train"]
+__all__ = [
+    "Config",
+    "Detector",
+    "PestoError",
+    "Result",
+    "Thread",
+    "Threads",
+    "export_threads",
+    "load",
+    "load_threads",
+    "train",
+]
 
 # Imported on first use, so that importing the package, and so `pesto --help`, does not wait for JAX.
 _MODULES = {
@@ -21,6 +32,7 @@ _MODULES = {
     "Result": "runs",
     "Thread": "threads",
     "Threads": "threads",
+    "export_threads": "data",
     "load": "detector",
     "load_threads": "data",
     "train": "runs",

@@ -1,10 +1,8 @@
 """Where computations run: process-wide set-up, tile sizes for the hardware, and the project's only pmap."""
 
 import contextlib
-import ctypes
 import importlib.util
 import os
-import platform
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,13 +10,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pesto_jax import folders
+from pesto_jax import allocator, folders
 
 AXIS = "devices"
 
 # A step's 16 threads do not spread over more.
 _MOST_CPU_DEVICES = 8
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 class Tiling(NamedTuple):
@@ -72,10 +69,7 @@ def configure() -> None:
             if not _has_accelerator_plugin():
                 # Threads that split one device's operations would only take cores from the other devices.
                 os.environ.setdefault("PJRT_NPROC", str(max(cores // _MOST_CPU_DEVICES, 1)))
-    if platform.libc_ver()[0] == "glibc":
-        # Each step frees and takes again hundreds of megabytes. Kept on the heap, they cost no page faults.
-        for option, value in (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**30):
-            ctypes.CDLL(None).mallopt(option, value)
+    allocator.keep_freed_memory()
 
 
 def _has_accelerator_plugin() -> bool:

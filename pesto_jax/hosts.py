@@ -24,9 +24,8 @@ def join() -> None:
         jax.distributed.initialize(**{name: int(value) for name, value in place.items() if value})  # type: ignore[arg-type]
     except (ValueError, RuntimeError) as error:  # there is no cluster, or JAX has already started
         if told:
-            raise PestoError(
-                f"The cluster at JAX_COORDINATOR_ADDRESS, with JAX_NUM_PROCESSES and JAX_PROCESS_ID, cannot be joined: {error}"
-            ) from error
+            settings = "JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID"
+            raise PestoError(f"The cluster that {settings} describe cannot be joined: {error}") from error
 
 
 def is_first() -> bool:

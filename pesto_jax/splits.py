@@ -41,7 +41,7 @@ def make_folds(threads: Threads, split: str, folds: int, seed: int) -> list[Fold
 
 
 def groups_of(threads: Threads, *, by_event: bool = True) -> np.ndarray:
-    """A number for each thread, shared by all that an event or a source text connects. An empty one connects nothing."""
+    """A number for each thread, shared by all that an event or a source text joins. An empty one joins nothing."""
     text = threads.table["source_text"].astype(object).str.normalize("NFKC").str.casefold().str.split().str.join(" ")
     links = []
     for key in (text, threads.table["event"]) if by_event else (text,):

@@ -234,7 +234,7 @@ class Threads(Sequence[Thread]):
             yield chunk
 
     def fingerprints(self) -> list[str]:
-        """What a checkpoint keeps of the threads that it learned from. Ids alone would confuse two tables' row numbers."""
+        """What a checkpoint keeps of its training threads. Ids alone would confuse two tables' row numbers."""
         pairs = zip(self.ids, self.table["source_text"], strict=True)
         return [hashlib.blake2b(repr(pair).encode(), digest_size=6).hexdigest() for pair in pairs]
 

@@ -1,4 +1,6 @@
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import jax
@@ -35,3 +37,47 @@ def real_data():
 @pytest.fixture(scope="session")
 def demo_run(tmp_path_factory):
     return pesto_jax.train("demo", tmp_path_factory.mktemp("demo_run"), **TINY)
+
+
+@pytest.fixture(scope="session")
+def stopped_run(tmp_path_factory):
+    """demo_run, stopped between checkpoints in its second epoch. Its last checkpoint is at step 40."""
+    from pesto_jax.training import loop
+
+    workdir, steps = tmp_path_factory.mktemp("stopped_run"), loop.Training.steps
+
+    def stopping(self, start, end):
+        yield from steps(self, start, end)
+        if start == 40:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.Training, "steps", stopping)
+        patch.setattr(loop, "_STEPS_BETWEEN_CHECKPOINTS", 20)
+        pesto_jax.train("demo", workdir, **TINY)
+    return workdir
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.path not in self.server.files:
+            self.send_error(404)
+            return
+        content = self.server.files[self.path]
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content) + 99 * (self.path == "/cut")))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server():
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.asked, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

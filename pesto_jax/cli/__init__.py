@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from pesto_jax import allocator
 from pesto_jax.cli.terminal import counting_unread, printable
 from pesto_jax.config import check_name
 from pesto_jax.errors import PestoError
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=purpose)
     if not arguments or arguments[0].startswith("-"):
         parser.parse_args(arguments[:1] or ["--help"])
+    allocator.keep_freed_memory()
     try:
         with counting_unread():
             import_module(f"{__name__}.{check_name('command', arguments[0], COMMANDS)}").main(arguments[1:])

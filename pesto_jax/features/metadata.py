@@ -9,7 +9,8 @@ import numpy as np
 from pesto_jax.threads import Posts, PostType, Users
 
 _TYPES = np.array([kind for kind in PostType if kind != PostType.UNKNOWN])
-POST_FIELDS = (*(f"is_{kind.name.lower()}" for kind in map(PostType, _TYPES)), *Posts.COLLECTED, "delay", "sentiment", "has_images", "created_at")  # fmt: skip
+_TYPE_FIELDS = [f"is_{kind.name.lower()}" for kind in map(PostType, _TYPES)]
+POST_FIELDS = (*_TYPE_FIELDS, *Posts.COLLECTED, "delay", "sentiment", "has_images", "created_at")
 USER_FIELDS = ("verified", *Users.COLLECTED, "age", "description_length", "created_at")
 _SENTIMENT_CHARACTERS = 1000  # VADER's time grows with the square of a text
 _LARGEST_DEVIATION = 6.0
@@ -73,17 +74,19 @@ class Moments:
 
     def __init__(self) -> None:
         self.sums: Any = 0
+        self.least: Any = np.inf
+        self.most: Any = -np.inf
 
     def add(self, fields: np.ndarray) -> None:
         values = _with_flags(fields)
         self.sums += np.stack([(~np.isnan(values)).sum(1), np.nansum(values, 1), np.nansum(values**2, 1)])
+        self.least = np.fmin(self.least, np.fmin.reduce(values, axis=1))
+        self.most = np.fmax(self.most, np.fmax.reduce(values, axis=1))
 
     def scaling(self) -> "Scaling":
         mean, square = self.sums[1:] / np.maximum(self.sums[0], 1)
-        variance = square - mean**2
-        varies = variance > 1e-10 * np.maximum(square, 1)
         # The floor keeps a rare flag from becoming a huge input.
-        return Scaling(mean, varies / np.sqrt(np.maximum(variance, 0.01)))
+        return Scaling(mean, (self.least < self.most) / np.sqrt(np.maximum(square - mean**2, 0.01)))
 
 
 @dataclass(frozen=True)

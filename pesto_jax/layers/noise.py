@@ -1,4 +1,4 @@
-"""Random masks from an integer hash of each node's seed. JAX's own random bits cost more than the attention they mask."""
+"""Random masks from a hash of each node's seed. JAX's own random bits cost more than the attention they mask."""
 
 import zlib
 

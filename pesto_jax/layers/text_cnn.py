@@ -52,12 +52,16 @@ class TextCNN(nn.Module):
 
 
 def _with_overhang(texts: Texts, chunk: int) -> Texts | None:
+    """Padded on both sides, so that a chunk can be read with the tokens that follow it or those that precede it."""
     if not len(texts.words):
         return None
-    extra = 0, -len(texts.words) % chunk + _OVERHANG
-    return texts._replace(
-        words=jnp.pad(texts.words, extra), text=jnp.pad(texts.text, extra, constant_values=len(texts.lengths))
-    )
+    extra = _OVERHANG, -len(texts.words) % chunk + _OVERHANG
+    text = jnp.pad(texts.text, extra, constant_values=len(texts.lengths))
+    return texts._replace(words=jnp.pad(texts.words, extra), text=text)
+
+
+def _same_text(text: jax.Array, start: int, other: int, tokens: int) -> jax.Array:
+    return (text[start : start + tokens] == text[other : other + tokens])[:, None]
 
 
 def _convolve(vectors: jax.Array, kernel: jax.Array, text: jax.Array) -> jax.Array:
@@ -66,19 +70,30 @@ def _convolve(vectors: jax.Array, kernel: jax.Array, text: jax.Array) -> jax.Arr
     banks = iter(jnp.split(vectors @ kernel, _FILTER_BANKS, axis=1))
 
     def term(place: int) -> jax.Array:
-        inside = text[place : place + tokens] == text[:tokens]
-        return jnp.where(inside[:, None], next(banks)[place : place + tokens], 0)
+        return jnp.where(_same_text(text, place, 0, tokens), next(banks)[place : place + tokens], 0)
 
     return jnp.concatenate([sum(map(term, range(window))) for window in WINDOWS], axis=1)
 
 
-def _over_chunks(texts: Texts | None, chunk: int, visit: Any, carry: Any) -> Any:
+def _gradient_of_banks(d_windows: jax.Array, text: jax.Array) -> jax.Array:
+    """The transpose of `_convolve`'s sums: from [overhang + tokens, 3 * filters] to [tokens, banks * filters]."""
+    tokens = len(text) - _OVERHANG
+    banks = [
+        jnp.where(_same_text(text, start, _OVERHANG, tokens), d_window[start : start + tokens], 0)
+        for window, d_window in zip(WINDOWS, jnp.split(d_windows, len(WINDOWS), axis=1), strict=True)
+        for start in range(_OVERHANG, _OVERHANG - window, -1)
+    ]
+    return jnp.concatenate(banks, axis=1)
+
+
+def _over_chunks(texts: Texts | None, chunk: int, offset: int, visit: Any, carry: Any) -> Any:
     if texts is None:
         return carry
 
     def step(index: jax.Array, carry: Any) -> Any:
-        words, text = (lax.dynamic_slice_in_dim(x, index * chunk, chunk + _OVERHANG) for x in texts[:2])
-        return visit(words, text, index * chunk + jnp.arange(chunk)[:, None], carry)
+        start = index * chunk + offset
+        words, text = (lax.dynamic_slice_in_dim(x, start, chunk + _OVERHANG) for x in texts[:2])
+        return visit(words, text, start + jnp.arange(chunk + _OVERHANG)[:, None], carry)
 
     return lax.fori_loop(0, -(-texts.count // chunk), step, carry)
 
@@ -89,26 +104,27 @@ def _forward(
     def visit(kernel: jax.Array, words: jax.Array, text: jax.Array, position: jax.Array, carry: Any) -> Any:
         windows, own = _convolve(table[words], kernel, text), text[:chunk]
         maxima = carry[0].at[own].max(windows, mode="drop")
-        return maxima, carry[1].at[own].max(jnp.where(windows == maxima[own], position, -1), mode="drop")
+        return maxima, carry[1].at[own].max(jnp.where(windows == maxima[own], position[:chunk], -1), mode="drop")
 
     shape = rows, kernels[0].shape[1] // _FILTER_BANKS * len(WINDOWS)
     start = jnp.full(shape, -jnp.inf), jnp.full(shape, -1)
-    found = [_over_chunks(texts, chunk, partial(visit, k), start) for k, texts in zip(kernels, kinds, strict=True)]
+    found = [
+        _over_chunks(texts, chunk, _OVERHANG, partial(visit, k), start) for k, texts in zip(kernels, kinds, strict=True)
+    ]
     return [maxima for maxima, _ in found], (table, kernels, kinds, [winners for _, winners in found])
 
 
 def _backward(chunk: int, rows: int, saved: Any, d_maxima: Sequence[jax.Array]) -> Any:
     def visit(kind: Any, words: jax.Array, text: jax.Array, position: jax.Array, carry: Any) -> Any:
         kernel, winners, d_pooled = kind
-        _, pull_back = jax.vjp(partial(_convolve, text=text), table[words], kernel)
-        own = text[:chunk]
-        d_vectors, d_kernel = pull_back(jnp.where(winners[own] == position, d_pooled[own], 0))
-        return carry[0].at[words].add(d_vectors), carry[1] + d_kernel
+        d_banks = _gradient_of_banks(jnp.where(winners[text] == position, d_pooled[text], 0), text)
+        own = words[_OVERHANG:]
+        return carry[0].at[own].add(d_banks @ kernel.T), carry[1] + table[own].T @ d_banks
 
     table, kernels, kinds, winners = saved
     d_table, d_kernels = jnp.zeros_like(table), []
     for texts, *kind in zip(kinds, kernels, winners, d_maxima, strict=True):
-        d_table, d_kernel = _over_chunks(texts, chunk, partial(visit, kind), (d_table, jnp.zeros_like(kind[0])))
+        d_table, d_kernel = _over_chunks(texts, chunk, 0, partial(visit, kind), (d_table, jnp.zeros_like(kind[0])))
         d_kernels.append(d_kernel)
     return d_table, d_kernels, None
 

@@ -50,7 +50,11 @@ class RelationalGCN(nn.Module):
 
         def messages(edges: Follows, follower: jax.Array, followee: jax.Array, _: None) -> dict[str, Any]:
             real, mutual = (mask[:, None].astype(jnp.float32) for mask in edges)
-            return {"follows": (followee * real, real), "followed_by": (follower * real, real), "mutual": (followee * mutual, mutual)}  # fmt: skip
+            return {
+                "follows": (followee * real, real),
+                "followed_by": (follower * real, real),
+                "mutual": (followee * mutual, mutual),
+            }
 
         def update(_: jax.Array, as_follower: dict[str, Any], as_followee: dict[str, Any], __: None) -> jax.Array:
             sums = as_follower | {"followed_by": as_followee["followed_by"]}

@@ -110,4 +110,4 @@ def starting_point(job: Job) -> tuple[Featuriser, Any]:
 def initial_params(network: Pesto, featuriser: Featuriser, threads: Threads) -> Any:
     example = packing.pack([threads[0].until(posts=1)], Shape(network.tiling.posts, 0, 1, 1), featuriser)
     initialise = jax.jit(partial(network.init, train=False, mutable="params"))
-    return jax.tree.map(np.array, initialise(jax.random.key(network.config.seed), example)["params"])
+    return jax.tree.map(np.array, initialise(jax.random.key(network.config.seed, impl="rbg"), example)["params"])

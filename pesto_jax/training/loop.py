@@ -99,9 +99,8 @@ class Training:
         for step in range(start, end):
             sums = stepper.sums(self.learner.params, rounds)
             rounds = list(self.feed.rounds(step + 1)) if step + 1 < end else []  # while the devices work
-            loss = float(np.asarray(sums.loss).sum())
             self.learner = stepper.update(self.learner, sums, self.rates[step])
-            yield loss
+            yield float(np.asarray(sums.loss).sum())
 
     def _note(self, step: int, loss: float) -> None:
         if not math.isfinite(loss):

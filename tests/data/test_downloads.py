@@ -4,40 +4,13 @@ import io
 import shutil
 import socket
 import tarfile
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from pesto_jax.data import Download, catalogue, fetch, load_threads
 from pesto_jax.errors import PestoError
 from tests.data import invented
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        if self.path not in self.server.files:
-            self.send_error(404)
-            return
-        content = self.server.files[self.path]
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content) + 99 * (self.path == "/cut")))
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server():
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.asked, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def zipped(files):

@@ -1,0 +1,62 @@
+"""Small invented threads, and batches of them."""
+
+import numpy as np
+
+from pesto_jax import Config, devices
+from pesto_jax.data import assemble
+from pesto_jax.features import packing
+from pesto_jax.features.batch import Shape
+from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.models.network import initial_params
+from pesto_jax.networks.pesto import Pesto
+from tests.conftest import TINY
+
+WORDS = ["the", "bridge", "fell", "is", "this", "true", "no", "source", "says", "fake", "wow", "see", "photo"]
+# Tiles and chunks so small that a few posts span several of them.
+TILING = devices.Tiling(posts=8, tokens=16, rows=32)
+
+
+def invent(sizes, seed=0, chains=0.5):
+    """Threads with random trees, texts, profiles and follows."""
+    random, posts, follows = np.random.default_rng(seed), [], []
+
+    def text():
+        return " ".join(random.choice(WORDS, random.integers(0, 9)))
+
+    for thread, size in enumerate(sizes):
+        about = {"thread_id": f"t{thread:03}", "label": "ab"[thread % 2]}
+        profiles = [{"user_id": f"u{u}", "user_description": text(), "user_followers": float(u)} for u in range(size)]
+        for post in range(size):
+            parent = post - 1 if random.random() < chains else random.integers(max(post, 1))
+            place = {"post_id": f"p{post}", "parent_id": f"p{parent}" if post else None, "created_at": 1e9 + 300 * post}
+            posts.append(about | place | {"text": text(), "like_count": float(post % 3)} | random.choice(profiles))
+        pairs = random.integers(size, size=(3 * size, 2))
+        follows += [{"thread_id": about["thread_id"], "follower_id": f"u{a}", "followee_id": f"u{b}"} for a, b in pairs]
+    return assemble(posts, follows)
+
+
+def config(**settings):
+    return Config.of(**TINY | settings)
+
+
+def batch_of(threads, featuriser=None, rows=64, edges=256, texts=None, slots=8, seeds=None):
+    featuriser = featuriser or Featuriser.fit(threads, config())
+    return packing.pack(list(threads), Shape(rows, edges, texts or rows, slots), featuriser, seeds)
+
+
+def shaken(params, seed=0):
+    """No weight is left at zero, where a mistake in using it would not show."""
+    random = np.random.default_rng(seed)
+
+    def shake(tree):
+        if isinstance(tree, dict):
+            return {name: shake(value) for name, value in tree.items()}
+        return np.float32(tree + random.normal(0, 0.2, tree.shape))
+
+    return shake(params)
+
+
+def network_for(threads, **settings):
+    featuriser = Featuriser.fit(threads, config(**settings))
+    network = Pesto(featuriser.config, 2, 32, 6, TILING)
+    return network, shaken(initial_params(network, featuriser, threads)), featuriser
