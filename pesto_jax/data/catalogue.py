@@ -16,7 +16,7 @@ from pesto_jax.data import addresses, simulator
 from pesto_jax.data.downloads import Download, fetch
 from pesto_jax.data.platforms import saved
 from pesto_jax.data.preparation import Source, prepared
-from pesto_jax.data.releases import crawler, pheme, propagation, rumoureval, twitter15
+from pesto_jax.data.releases import crawler, pheme, propagation, reintel, rumoureval, twitter15
 from pesto_jax.data.tables.follows import read_follows, with_follows
 from pesto_jax.data.tables.formats import SUFFIXES, TableSource, is_table
 from pesto_jax.data.tables.labels import with_labels
@@ -29,7 +29,7 @@ from pesto_jax.threads import Threads
 @dataclass(frozen=True)
 class Release:
     downloads: Sequence[Download]
-    source: Callable[[Path], Source]  # given the first download's target
+    source: Callable[[Path], Source]  # given the first download's target, or with no downloads the data folder
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ RELEASES = {
     "pheme_veracity": Release([addresses.PHEME], pheme.veracity_source),
     "pheme_follows": Release([addresses.PHEME_FOLLOWS], pheme.follows_source),
     "rumoureval2019": Release([addresses.RUMOUREVAL], rumoureval.source),
+    "reintel": Release([], reintel.source_in),
 }
 NAMES = (*RELEASES, "demo")
 
@@ -57,6 +58,7 @@ PATH_KINDS = (
     PathKind("PHEME's events, each with rumours/ and non-rumours/", pheme.matches, pheme.source),
     PathKind("PHEME's rumour scheme, with threads/", pheme.matches_follows, pheme.follows_source),
     PathKind("RumourEval 2019, with its two inner zips unpacked", rumoureval.matches, rumoureval.source),
+    PathKind("ReINTEL, with public_train.csv", reintel.holds_release, reintel.source),
     PathKind("the output of FakeNewsNet's crawler", crawler.matches, crawler.source),
     PathKind("responses of X, Bluesky, Mastodon or Reddit, or a folder of them", saved.matches, saved.load),
 )
@@ -93,7 +95,7 @@ def load_threads(
     follows_tables = [] if follows is None else [follows]
     opened = source if isinstance(source, Threads | pd.DataFrame) else _open(source, data_dir)
     if not isinstance(opened, Threads):
-        threads = read_posts(opened, follows_tables, hints)
+        threads = _read_table(opened, follows_tables, hints)
     else:
         threads = with_follows(opened, read_follows(follows_tables, hints)) if follows_tables else opened
     if labels is not None:
@@ -102,12 +104,24 @@ def load_threads(
     return threads
 
 
+def _read_table(table: Path | pd.DataFrame, follows: Sequence[TableSource], hints: Hints) -> Threads:
+    """A table with no text column may have ReINTEL's headings. Its threads have one author each, and so no follows."""
+    try:
+        return read_posts(table, follows, hints)
+    except PestoError:
+        if not reintel.has_its_headings(hints):
+            raise
+    return reintel.read(table, hints)
+
+
 def _open(source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None) -> Threads | Path:
     """The threads, or the path of a posts table, which is what a file is if no other kind of path claims it."""
     if isinstance(source, str) and source in RELEASES:
         release = RELEASES[source]
         advice = "To try PESTO with no download, on synthetic threads: pesto train --dataset=demo"
-        return prepared(release.source(fetch(release.downloads, folders.data_dir(data_dir), advice=advice)[0]))
+        folder = folders.data_dir(data_dir)
+        targets = fetch(release.downloads, folder, advice=advice)
+        return prepared(release.source(targets[0] if targets else folder))
     if isinstance(source, str) and source.partition(":")[0] == "demo":
         return prepared(_demo(source))
     given = Path(source).expanduser()

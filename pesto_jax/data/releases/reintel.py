@@ -1,0 +1,175 @@
+"""ReINTEL (Le et al. 2020): single Vietnamese posts with their counts, as CSV or Parquet."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pesto_jax.data.assembly import assemble, assemble_block
+from pesto_jax.data.blocks import Block
+from pesto_jax.data.preparation import Source
+from pesto_jax.data.releases.reading import blaming, visible
+from pesto_jax.data.schema import TEXT
+from pesto_jax.data.tables import cells
+from pesto_jax.data.tables.formats import read_sheet
+from pesto_jax.data.tables.sheet import POSTS_TABLE, Hints, Kind, Sheet, as_text, matches
+from pesto_jax.data.tables.times import times
+from pesto_jax.errors import PestoError
+from pesto_jax.threads import Numbers, Threads
+
+FOLDER = "ReINTEL"
+_TRAINING_FILES = ("public_train.csv", "train*.parquet", "data/train*.parquet")
+_HEADINGS = {
+    "id": "post_id",
+    "user_name": "user_id",
+    "post_message": "text",
+    "timestamp_post": "created_at",
+    "num_like_post": "like_count",
+    "num_comment_post": "reply_count",
+    "num_share_post": "repost_count",
+}
+_TABLE = Kind("ReINTEL", (*_HEADINGS.values(), "label", "has_images"), [["text"]], _HEADINGS)
+_COUNTS = ("like_count", "reply_count", "repost_count")  # in the release's order, after the time
+_LABELS = {"": "", "0": "reliable", "1": "unreliable", "reliable": "reliable", "unreliable": "unreliable"}
+_FIRST_IMAGE = "image_0"
+_TIMESTAMP = r"^1\d{9}([.,]0+)?$"
+_UNIT = r"(?i)[\s\pZ]+(like|comment|share)s?$"
+_WRITTEN_DATE = r"^\pL+ \d\d?\pL\pL \d{4}, "
+
+
+def holds_release(folder: Path) -> bool:
+    """train.parquet alone could be any data set's."""
+    return (folder / _TRAINING_FILES[0]).is_file() or (folder.name == FOLDER and bool(_training_files(folder)))
+
+
+def source_in(data_dir: Path) -> Source:
+    return source(data_dir / FOLDER)
+
+
+def source(folder: Path) -> Source:
+    if not (files := _training_files(folder)):
+        raise PestoError(
+            "ReINTEL cannot be downloaded for you. Get it from its organisers (the Hugging Face data set "
+            f"ReliableAI/ReINTEL), and save its training file as {folder / _TRAINING_FILES[0]}, or put its "
+            f"train*.parquet files in {folder}."
+        )
+
+    def blocks() -> Iterator[Block]:
+        posts, repairs = _posts(files, Hints())
+        yield assemble_block(posts, name=str(folder), repairs=repairs)
+
+    return Source("reintel", files, blocks)
+
+
+def has_its_headings(hints: Hints) -> bool:
+    """Whether the table that `hints` has just seen is in ReINTEL's layout, and is no posts table."""
+    headings = list(hints.headings_seen)
+    return "text" in hints.match(headings, _TABLE) and "text" not in hints.match(headings, POSTS_TABLE)
+
+
+def read(table: Path | pd.DataFrame, hints: Hints) -> Threads:
+    """A thread for each row, in the table's order."""
+    posts, repairs = _posts([table], hints)
+    threads = assemble(posts, name=table.name if isinstance(table, Path) else "table", repairs=repairs)
+    return threads[pd.Index(threads.ids).get_indexer(posts["post_id"])]
+
+
+def _training_files(folder: Path) -> list[Path]:
+    return next(filter(None, (visible(folder, pattern) for pattern in _TRAINING_FILES)), [])
+
+
+def _posts(tables: list[Any], hints: Hints) -> tuple[pd.DataFrame, Counter[str]]:
+    repairs: Counter[str] = Counter()
+    posts = pd.concat([_rows(table, hints, repairs) for table in tables], ignore_index=True)
+    written = posts[posts["text"].str.strip() != ""]
+    repairs["posts with no text, kept"] = len(posts) - len(written)
+    repairs["posts that repeat an earlier one's text, kept"] = int(written["text"].duplicated().sum())
+    if "label" in posts:
+        labels = written[written["label"] != ""].groupby("text")["label"].nunique()
+        repairs["texts with both labels, kept"] = int((labels > 1).sum())
+    return posts.assign(thread_id=posts["post_id"], post_type="post"), repairs
+
+
+def _rows(table: Path | pd.DataFrame, hints: Hints, repairs: Counter[str]) -> pd.DataFrame:
+    sheet = read_sheet(table, _TABLE, hints)
+    if not len(sheet):
+        raise PestoError(f"{sheet.file} holds no posts: there are no rows below its header.")
+    sheet = _with_plain_counts(_unshifted(sheet, repairs), repairs)
+    written = as_text(sheet.columns["text"]).to_pandas()
+    columns = {"post_id": _post_ids(sheet), "text": written.str.normalize("NFC")}
+    repairs["texts not in Unicode's NFC, composed"] += int((columns["text"] != written).sum())
+    if "user_id" in sheet:
+        columns["user_id"] = cells.ids(sheet, "user_id").to_arrow().to_pandas()
+    if "created_at" in sheet:
+        columns["created_at"] = times(sheet, "created_at", hints)
+        repairs["posts with no time, kept"] += int(np.isnan(columns["created_at"]).sum())
+    for name in filter(sheet.__contains__, _COUNTS):
+        columns[name] = cells.numbers(sheet, name, hints)
+        repairs["counts that are empty or unknown, left missing"] += int(np.isnan(columns[name]).sum())
+    if "label" in sheet:
+        columns["label"] = cells.names(sheet, "label").to_arrow().to_pandas().str.lower().map(_LABELS)
+        sheet.check("label", columns["label"].isna().to_numpy(), "which is not 0 (reliable) or 1 (unreliable).")
+    if "has_images" in sheet:
+        columns["has_images"] = cells.flags(sheet, "has_images")
+    elif _FIRST_IMAGE in hints.headings_seen:
+        columns["has_images"] = _has_images(table, sheet)
+    return pd.DataFrame(columns)
+
+
+def _post_ids(sheet: Sheet) -> pd.Series:
+    if "post_id" not in sheet:
+        return pd.Series(np.arange(len(sheet)) + 1).astype(str)
+    ids = cells.ids(sheet, "post_id").to_arrow().to_pandas()
+    sheet.check("post_id", ((ids == "") | ids.duplicated()).to_numpy(), "but each row needs an id of its own.")
+    numbered = ids.str.isdigit().to_numpy(bool)
+    if numbered.any():
+        blank = ~matches(as_text(sheet.columns["text"]), r"\S")
+        sheet.check("post_id", blank & ~numbered, "and the row has no text. If it is a total or a note, delete it.")
+    return ids
+
+
+def _unshifted(sheet: Sheet, repairs: Counter[str]) -> Sheet:
+    """Where a text ran on into the next cells, the time and the counts lie further right, and the last are lost."""
+    names = ("created_at", *_COUNTS)
+    if not all(name in sheet for name in names):
+        return sheet
+    columns = [cells.trimmed(sheet, name).to_arrow() for name in names]
+    shift = np.argmax([matches(column, _TIMESTAMP) for column in columns], axis=0)
+    if not shift.any():
+        return sheet
+    repairs["rows with shifted columns, moved back"] += int((shift > 0).sum())
+    padded = [*columns, *[pa.scalar("", TEXT)] * len(columns)]
+    moved = {name: pc.choose(shift + place, *padded) for place, name in enumerate(names)}
+    return dataclasses.replace(sheet, columns={**sheet.columns, **moved})
+
+
+def _with_plain_counts(sheet: Sheet, repairs: Counter[str]) -> Sheet:
+    columns = dict(sheet.columns)
+    for name in _COUNTS:
+        if name in sheet and not cells.is_numeric(columns[name]):
+            column = cells.trimmed(sheet, name).to_arrow()
+            dated = matches(column, _WRITTEN_DATE)
+            repairs["counts such as '1 share', read as numbers"] += int(matches(column, _UNIT).sum())
+            repairs["dates in place of a count, dropped"] += int(dated.sum())
+            columns[name] = pc.if_else(dated, "", pc.replace_substring_regex(column, _UNIT, ""))
+    return dataclasses.replace(sheet, columns=columns)
+
+
+def _has_images(table: Path | pd.DataFrame, sheet: Sheet) -> Numbers:
+    """The Parquet release holds the images themselves, so they are looked at a few at a time."""
+    if isinstance(table, pd.DataFrame):
+        return table[_FIRST_IMAGE].notna().to_numpy(float)[sheet.rows]
+    if table.suffix.lower() != ".parquet":
+        return np.full(len(sheet), np.nan)
+    import pyarrow.parquet
+
+    with blaming(table), pyarrow.parquet.ParquetFile(table) as file:
+        batches = file.iter_batches(batch_size=64, columns=[_FIRST_IMAGE])
+        present = [batch.column(0).is_valid().to_numpy(zero_copy_only=False) for batch in batches]
+    return np.concatenate(present)[sheet.rows - 1].astype(float)
