@@ -39,7 +39,7 @@ def falls(detector: pesto_jax.Detector, thread: Thread, random: np.random.Genera
     ]
 
 
-def main(workdir: Path, dataset: str, /, threads: int = 200, least_posts: int = 12, seed: int = 0) -> None:
+def main(workdir: Path, dataset: str, /, threads: int = 100, least_posts: int = 12, seed: int = 0) -> None:
     """Prints means and their standard errors over a sample of the run's test threads.
 
     Args:
