@@ -18,9 +18,7 @@ def notes(whole: Thread, read: Thread, model: Model, config: Config) -> list[str
     """Each is "kind: detail". `read` is the part of `whole` that the model was given."""
     found = []
     if missing := whole.missing_posts:
-        found.append(
-            f"incomplete: the platform counts {missing:,} more post{'s' * (missing > 1)}"
-        )
+        found.append(f"incomplete: the platform counts {missing:,} more post{'s' * (missing > 1)}")
     if config.deadline_minutes is not None and (untimed := np.isnan(whole.posts.created_at[len(read) :]).sum()):
         found.append(f"posts with no time left out: {untimed:,}")
     if lacking := [_PLAIN_NAMES.get(name, name) for name in model.relies_on if not _INPUTS[name](read)]:

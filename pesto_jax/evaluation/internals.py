@@ -39,9 +39,8 @@ def attention(model: Model, thread: Thread) -> Attention:
             f"Pass thread.until(posts={MOST_POSTS}, keep_counts=True)."
         )
     featuriser, config = pesto.featuriser, pesto.config
-    follows = "follows" in featuriser.inputs
     shape, _ = next(
-        shapes.scoring_rounds(featuriser.needs([thread]), 1, pesto.network.tiling, follows=follows, bulk=False)
+        shapes.scoring_rounds(featuriser.needs([thread]), 1, pesto.network.tiling, featuriser.inputs, bulk=False)
     )
     weights = _weights(pesto.network, pesto.params, packing.pack([thread], shape, featuriser))
     layers, fusion = (np.asarray(each)[..., :posts, :posts].copy() for each in weights)
