@@ -9,18 +9,20 @@ from typing import Any, Literal, get_args, get_origin
 from pesto_jax.errors import PestoError
 
 VARIANTS = ("U", "M", "S", "R", "DC", "DS")
+NLPBK_ENCODERS = ("NlpHUST/vibert4news-base-cased", "vinai/phobert-base", "FacebookAI/xlm-roberta-base")
+NLPBK_FOLDS = 12
 
 
 @dataclass(frozen=True)
 class Config:
     model: str = "pesto"
-    """pesto, or simple: a stack of classical models."""
+    """pesto; nlpbk: frozen encoders on the source post; or simple: a stack of classical models."""
     preset: Literal["default", "paper"] = "default"
     """paper takes every value that the paper states. Any other flag overrides it."""
     split: Literal["grouped", "random", "event", "time", "official"] = "grouped"
     """grouped keeps the threads of one event, or with one source text, on one side."""
-    folds: int = 0
-    """Cross-validate a grouped or random split. 0 makes one 70/10/20 split."""
+    folds: int | None = None
+    """Cross-validate a grouped or random split. 0 makes one 70/10/20 split. By default 0, or 12 for nlpbk."""
     seed: int = 0
     max_posts: int = 512
     """Read each thread's first so many posts. 0 reads all."""
@@ -32,12 +34,14 @@ class Config:
     """Start from the network in this finished workdir, keeping its sizes, vocabulary and scaling."""
 
     epochs: int | None = None
-    """The most passes over the training threads. By default 10, or more where that is few steps."""
+    """The most passes over the training threads. By default 8, or more where that is few steps."""
     patience: int = 5
     """Stop after this many epochs with no better validation score."""
     batch_size: int = 16
     """Threads in an optimiser step, over all devices."""
-    learning_rate: float = 1e-3
+    learning_rate: float = 5e-4
+    word_rate: float = 15.0
+    """Word vectors learn this many times faster, since most are in few steps."""
     warmup_steps: int | None = None
     """By default a tenth of training."""
 
@@ -49,7 +53,13 @@ class Config:
     """Read each text's first so many tokens."""
     absolute_times: bool = False
     """Also read the dates of posts and accounts. On public sets these give the label away."""
+    cascade_features: bool = True
+    """Also read each post's place in the cascade, such as its wait since the last post. The paper does not."""
+    read_source: bool = True
+    """The classifier reads the source post's vector beside the thread's mean. The paper reads only the mean."""
 
+    cnn: bool = True
+    """Whether pesto has its text CNN. Without it, only --encoders read the texts."""
     filters: int = 64
     """For each window of the text CNN."""
     width: int = 128
@@ -61,8 +71,10 @@ class Config:
     """Relatives this many levels apart, or more, share one tree bias."""
 
     dropout: float = 0.2
-    word_dropout: float = 0.0
-    """The share of tokens hidden in training."""
+    word_dropout: float = 0.25
+    """The share of words hidden in training."""
+    text_dropout: float = 0.3
+    """Dropout on a text's features."""
     connection_dropping: float = 0.2
     cut: Literal["time", "log_time", "posts"] = "time"
     """What sub-conversation training draws its cut-off uniformly in."""
@@ -71,6 +83,24 @@ class Config:
     without: str = ""
     """The paper's variants, as in U or M,S: U the user network, M the chronological mask, S the tree bias, R the
     relations (a plain GCN), DC connection dropping, DS sub-conversation training."""
+
+    encoders: str = ""
+    """Frozen text encoders: Hugging Face names or folders, as in a,b. By default none for pesto, and for nlpbk its
+    paper's Bert4News, PhoBERT and XLM-R."""
+    encoder_tokens: int = 256
+    """An encoder reads each text's first so many tokens, or as many as it can."""
+    pooling: Literal["first", "mean", "both"] = "both"
+    """An encoder's vector for a text: that of its first token, the mean of all, or the two side by side."""
+    metadata: bool = True
+    """Whether nlpbk reads metadata: the source's counts, and its flags for images and a title."""
+    posting_day: bool = False
+    """nlpbk also reads the source's date. On public sets this gives the label away."""
+    keep_duplicates: bool = False
+    """nlpbk also learns from copies: threads equal in the source's text, its three counts and label."""
+    fitting: Literal["converged", "paper"] = "converged"
+    """nlpbk's head: logistic regression on standardised inputs, or the paper's five epochs of Adam on raw ones."""
+    head_learning_rate: float = 3e-5
+    """For nlpbk with --fitting=paper, in place of --learning_rate."""
 
     def __post_init__(self) -> None:
         parts = {part.strip(" -").upper() for part in self.without.split(",")} - {""}
@@ -86,6 +116,17 @@ class Config:
 
     def keeps(self, variant: str) -> bool:
         return variant not in self.without.split(",")
+
+    @property
+    def fold_count(self) -> int:
+        if self.folds is not None:
+            return self.folds
+        return NLPBK_FOLDS if self.model == "nlpbk" and self.split in ("grouped", "random") else 0
+
+    @property
+    def encoder_names(self) -> tuple[str, ...]:
+        named = tuple(dict.fromkeys(filter(None, map(str.strip, self.encoders.split(",")))))
+        return named or (NLPBK_ENCODERS if self.model == "nlpbk" else ())
 
     @classmethod
     def of(cls, **settings: Any) -> "Config":
@@ -108,13 +149,20 @@ PRESETS: dict[str, dict[str, Any]] = {
         "graph_layers": 2,
         "dropout": 0.2,
         "word_dropout": 0.0,
+        "text_dropout": 0.0,
+        "word_rate": 1.0,
+        "cascade_features": False,
+        "read_source": False,
         "connection_dropping": 0.2,
         "cut": "time",
+        "pooling": "first",
+        "posting_day": True,
+        "fitting": "paper",
     },
 }
 
 _MAY_BE_ZERO = {"folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}
-_RATES = {"dropout", "word_dropout", "connection_dropping"}
+_RATES = {"dropout", "word_dropout", "text_dropout", "connection_dropping"}
 
 
 def _check_value(name: str, value: Any, kind: Any) -> None:

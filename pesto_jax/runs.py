@@ -19,7 +19,9 @@ from pesto_jax import devices, folders, hosts, metrics, splits
 from pesto_jax.config import Config
 from pesto_jax.data import load_threads
 from pesto_jax.detector import Detector, load, load_states, verdict_columns, window
+from pesto_jax.encoders.shared import SharedEncoder, shared_encoder
 from pesto_jax.errors import PestoError
+from pesto_jax.features.source_post import duplicate_groups
 from pesto_jax.files import replacing, write_json
 from pesto_jax.models import model_named
 from pesto_jax.reports.run import report
@@ -33,6 +35,7 @@ from pesto_jax.workdir import Workdir
 # What the weights of an earlier run depend on, and so what a run that starts from it takes over.
 _INHERITED = (
     *("word_vectors", "vocabulary", "max_tokens", "absolute_times", "without"),
+    *("cascade_features", "read_source", "cnn", "encoders", "encoder_tokens", "pooling"),
     *("filters", "width", "layers", "heads", "feed_forward", "graph_layers", "max_depth"),
 )
 
@@ -63,6 +66,7 @@ def train(
     The same call again resumes. With no `workdir`, the run gets one of its own under runs/.
     """
     config = Config.of(**settings)
+    config = dataclasses.replace(config, folds=config.fold_count, encoders=",".join(config.encoder_names))
     model_named(config.model)
     devices.configure()
     start = hosts.on_first(load_states, config.init_from)[0] if config.init_from else None
@@ -71,10 +75,14 @@ def train(
     is_threads = isinstance(threads, Iterable) and not isinstance(threads, str | pd.DataFrame)
     threads = _labelled(Threads.of(threads) if is_threads else load_threads(threads, data_dir))
     labels = tuple(sorted(set(threads.labels)))
-    folds = splits.make_folds(threads, config.split, config.folds, config.seed)
+    folds = splits.make_folds(threads, config.split, config.fold_count, config.seed)
     if start:
         folds = _without_seen(folds, threads, start)
-    record = _record(config, threads, labels, folds, start)
+    if config.model == "nlpbk" and not config.keep_duplicates:
+        folds = _without_duplicates(folds, window(threads, config))
+    # Opened before the workdir is claimed, in case one cannot be, and held so that every fold shares them.
+    encoders = [shared_encoder(name) for name in config.encoder_names]
+    record = _record(config, threads, labels, folds, start, encoders)
     folder = Workdir.at(workdir or _own_workdir(record))
 
     cut = int((threads.sizes > config.max_posts).sum()) if config.max_posts else 0
@@ -89,7 +97,8 @@ def train(
             title = f"Fold {index + 1} of {len(folds)}" if len(folds) > 1 else "Training"
             parts = threads[fold.train], threads[fold.validation]
             job = Job(config, labels, *parts, folder.fold(index), unlabelled, title, folders.data_dir(data_dir), start)
-            state = hosts.on_first(checkpoints.restore, folder.best(index)) or _fit(job, folder.best(index))
+            untested = threads[np.setdiff1d(np.arange(len(threads)), fold.test)]  # with the copies that it left out
+            state = hosts.on_first(checkpoints.restore, folder.best(index)) or _fit(job, folder.best(index), untested)
             tested.append(_test(job, state, fold.name, threads[fold.test]))
         predictions = pd.concat([table for table, _ in tested], ignore_index=True)
         about = {"model": config.model, "dataset": threads.name, "synthetic": threads.synthetic, "split": config.split}
@@ -99,11 +108,11 @@ def train(
     return result
 
 
-def _fit(job: Job, best: Path) -> State:
+def _fit(job: Job, best: Path, untested: Threads) -> State:
     model = model_named(job.config.model)
     state = model.fit(job)
     logits = hosts.by_shares(model(job.config, state).logits, job.validation)
-    seen = {*job.train.fingerprints(), *job.validation.fingerprints(), *(job.start.about["seen"] if job.start else ())}
+    seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
     about = {
         "config": dataclasses.asdict(job.config),
         "labels": list(job.labels),
@@ -130,7 +139,12 @@ def _scores(predictions: pd.DataFrame, labels: tuple[str, ...]) -> dict[str, Any
 
 
 def _record(
-    config: Config, threads: Threads, labels: tuple[str, ...], folds: list[splits.Fold], start: State | None
+    config: Config,
+    threads: Threads,
+    labels: tuple[str, ...],
+    folds: list[splits.Fold],
+    start: State | None,
+    encoders: list[SharedEncoder],
 ) -> dict[str, Any]:
     """config.json. Its digest covers all that a run reads, so a changed file is never taken for the same run."""
     digest = hashlib.sha256(threads.digest().encode())
@@ -139,6 +153,8 @@ def _record(
     if not start and (vectors := Path(config.word_vectors).expanduser()).is_file():
         with vectors.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
+    for encoder in encoders:
+        digest.update(encoder.identity["digest"].encode())
     if len(set(hosts.gather(digest.hexdigest()))) > 1:
         raise PestoError("The hosts hold different copies of the data.")
     data = {"name": threads.name, "synthetic": threads.synthetic, "threads": len(threads), "labels": labels}
@@ -159,6 +175,21 @@ def _without_seen(folds: list[splits.Fold], threads: Threads, start: State) -> l
     if not all(len(fold.validation) and len(fold.test) for fold in folds):
         raise PestoError("Too few of these threads are new to the run in init_from to validate and test on.")
     return folds
+
+
+def _without_duplicates(folds: list[splits.Fold], threads: Threads) -> list[splits.Fold]:
+    """Copies leave the validation and training parts. Test parts stay whole, and so the same for every model."""
+    group, kept = duplicate_groups(threads), []
+    for fold in folds:
+        rows = np.concatenate([fold.test, fold.validation, fold.train])
+        first = rows[np.unique(group[rows], return_index=True)[1]]
+        train, validation = (part[np.isin(part, first)] for part in (fold.train, fold.validation))
+        if not len(validation) or set(threads.labels[train]) != set(threads.labels):
+            raise PestoError("Too few threads are left once copies are removed. Add others, or give --keep_duplicates.")
+        kept.append(fold._replace(train=train, validation=validation))
+    if copies := len(group) - len(set(group)):
+        _say(f"{copies:,} threads repeat another's text, counts and label. They are tested, but not learned from.")
+    return kept
 
 
 def _write(result: Result) -> None:

@@ -104,4 +104,6 @@ def pesto(thread, params, config, words_of, post_metadata, user_metadata):
             users = relu(layer(users, params["user_network"][f"layer_{index}"], thread.follows.tolist()))
         pairs = np.hstack([pairs, users[thread.posts.author]])
     pooled = attention(pairs, params["fusion"], config.heads).mean(0)
+    if config.read_source:
+        pooled = np.concatenate([pooled, pairs[0]])
     return dense(relu(dense(pooled, params["hidden"])), params["classifier"])

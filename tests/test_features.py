@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pesto_jax import PestoError, Threads, devices
+from pesto_jax.data import assemble
 from pesto_jax.features import metadata, shapes, word_vectors
 from pesto_jax.features.augmentation import sub_conversation
 from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.features.joined import Joined
 from pesto_jax.features.tokens import tokenise
 from tests.invented import batch_of, config, invent
 
@@ -179,3 +181,17 @@ def test_a_long_run_on_heavy_tailed_threads_needs_a_handful_of_shapes(backend):
     plan = shapes.plan_training(steps[:100], 100_000, 16, 2, tiling)
     used = {shape for step in steps for shape, _ in shapes.training_rounds(step, plan, 2, tiling)}
     assert len(used) <= 9
+
+
+def test_cascade_fields_of_a_worked_example():
+    posts = [("s", None, "ann", 0), ("a", "s", "bo", 10), ("b", "a", "bo", 15), ("c", "s", "ann", 45)]
+    rows = [dict(zip(["post_id", "parent_id", "user_id", "created_at"], post, strict=True)) for post in posts]
+    joined = Joined([invent([3])[0], assemble([row | {"thread_id": "t"} for row in rows])[0]])
+    fields = dict(zip(metadata.POST_FIELDS, joined.post_fields(config())[:, 3:], strict=True))
+    counts = {"gap": [0, 10, 5, 30], "wait": [0, 10, 5, 45], "rank": [0, 1, 2, 3], "depth": [0, 1, 2, 1]}
+    for name, expected in (
+        counts | {"children": [2, 1, 0, 0], "posts_by_author": [2] * 4, "thread_size": [4] * 4}
+    ).items():
+        np.testing.assert_allclose(np.expm1(fields[name]), expected)
+    assert (fields["by_source_author"].tolist(), fields["answers_self"].tolist()) == ([1, 0, 0, 1], [0, 0, 1, 1])
+    assert np.isnan(joined.post_fields(config(preset="paper"))[-len(metadata.CASCADE_FIELDS) :]).all()

@@ -72,3 +72,9 @@ def test_hashed_tfidf_equals_scikit_learns():
     ours = classical.tfidf(classical.fit_tfidf(hashing.transform(training), 1), hashing.transform(new)).toarray()
     theirs = TfidfVectorizer(sublinear_tf=True).fit(training).transform(new).toarray()
     np.testing.assert_allclose(np.sort(ours)[:, 1:], np.sort(theirs))
+
+
+def test_every_model_says_when_a_thread_is_in_words_it_never_saw(run):
+    detector, known = run.detector, pesto_jax.load_threads("demo")[0]
+    foreign = pesto_jax.load_threads(pd.DataFrame({"text": ["die Brücke ist eingestürzt"]}))[0]
+    assert ["words" in notes for notes in detector.predict([known, foreign])["notes"]] == [False, True]

@@ -1,5 +1,6 @@
 """The whole network against the paper's equations, and what padding and packing must not change."""
 
+import dataclasses
 from functools import partial
 
 import chex
@@ -29,7 +30,7 @@ def full():
 
 @pytest.mark.parametrize("without", ["", "U,M", "S,R"])
 def test_logits_equal_the_equations(without, full):
-    network, params, featuriser = network_for(THREADS, without=without) if without else full
+    network, params, featuriser = network_for(THREADS, without=without, preset="paper") if without else full
     found = logits_of(network)(params, batch_of(THREADS, featuriser))
     for slot, thread in enumerate(THREADS):
         alone = batch_of([thread], featuriser)
@@ -41,7 +42,6 @@ def test_logits_equal_the_equations(without, full):
 
 def test_padding_packing_and_companions_change_nothing_even_under_dropout(full):
     network, params, featuriser = full
-    network = network.clone(config=type(network.config)(**vars(network.config) | {"word_dropout": 0.3}))
     logits, seeds = logits_of(network, train=True), np.uint32([1e3, 2e3, 3e3, 4e3])
     together = logits(params, batch_of(THREADS, featuriser, seeds=seeds))[:4]
     backwards = logits(params, batch_of(THREADS[::-1], featuriser, seeds=seeds[::-1]))[:4][::-1]
@@ -118,9 +118,9 @@ def test_dropout_keeps_the_mean():
 
 
 def test_without_connection_dropping_or_dropout_training_draws_nothing():
-    network, params, featuriser = network_for(THREADS, dropout=0, without="DC")
+    network, params, featuriser = network_for(THREADS, dropout=0, word_dropout=0, text_dropout=0, without="DC")
     one, other = (batch_of(THREADS, featuriser, seeds=np.uint32([seed] * 4)) for seed in (0, 99))
     steady = logits_of(network, train=True)
     chex.assert_trees_all_equal(steady(params, one), steady(params, other))
-    dropping = logits_of(network.clone(config=type(network.config)(**vars(network.config) | {"without": ""})), True)
+    dropping = logits_of(network.clone(config=dataclasses.replace(network.config, without="")), True)
     assert abs(dropping(params, one) - dropping(params, other)).max() > 1e-3

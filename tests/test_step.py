@@ -21,7 +21,7 @@ SEEDS = np.arange(6, dtype=np.uint32) * 1000
 
 @pytest.fixture(scope="module")
 def model():
-    return network_for(THREADS, batch_size=6)
+    return network_for(THREADS, batch_size=6, word_rate=1)
 
 
 def examples(featuriser, share, rows):
@@ -101,7 +101,7 @@ def test_the_step_lowers_for_accelerators(platform, model):
     network, params, featuriser = model
     network = network.clone(tiling=devices.tiling(platform))
     gradient = devices.map_over_devices(partial(step.gradient_sums, network))
-    update = devices.reduce_over_devices(step.update)
+    update = devices.reduce_over_devices(partial(step.update, 1))
 
     def whole_step(learner, examples, rate):
         return update(learner, (gradient(learner.params, examples).gradient, rate))

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from pesto_jax.config import Config
 from pesto_jax.encoders import files
 from pesto_jax.encoders.encoder import Encoder, Pooling, load_encoder
 
@@ -44,3 +45,9 @@ def shared_encoder(name: str, revision: str | None = None, digest: str | None = 
         shared = SharedEncoder(load_encoder(name, revision, digest))
         _OPEN[key] = _OPEN[shared.identity["name"], shared.identity["revision"]] = shared
     return shared
+
+
+def vectors_from(encoders: Sequence[SharedEncoder], texts: Sequence[str], config: Config) -> list[np.ndarray]:
+    """[texts, width] for each encoder and pooling."""
+    poolings: list[Pooling] = ["first", "mean"] if config.pooling == "both" else [config.pooling]
+    return [encoder.encode(texts, pooling, config.encoder_tokens) for encoder in encoders for pooling in poolings]

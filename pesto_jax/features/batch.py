@@ -27,6 +27,8 @@ class Texts(NamedTuple):
     text: Array  # [tokens] which distinct text each token is in; one past the last for padding
     count: Array  # [] how many tokens are real
     lengths: Array  # [texts]
+    seed: Array  # [texts] uint32, from the text and the step
+    pretrained: Array  # [texts, width] from frozen encoders; of no width without any
 
 
 class Nodes(NamedTuple):

@@ -22,7 +22,7 @@ def _spread(values: np.ndarray, quantiles: np.ndarray = _QUANTILES) -> list[floa
 def cascade_statistics(thread: Thread) -> np.ndarray:
     """NaN where a statistic is undefined."""
     posts, size = thread.posts, len(thread)
-    depth, entry, exit = Joined([thread]).walk()
+    depth, entry, exit = Joined([thread]).walk
     subtree, parent, minutes = exit - entry, posts.parent[1:], thread.minutes
     children, posts_by_user = np.bincount(parent, minlength=size), np.bincount(posts.author)
     delay, wait = np.log1p(minutes[1:]), np.log1p(minutes[1:] - minutes[parent])

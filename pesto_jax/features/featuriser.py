@@ -1,7 +1,7 @@
 """What is learned from the training threads before any network sees them: the vocabulary and the scaling."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -26,6 +26,7 @@ class Featuriser:
     user_scaling: Scaling
     # Of "text", "descriptions" and "follows", those that training had. The others would meet untrained weights.
     inputs: frozenset[str]
+    embed: Callable[[Sequence[str]], np.ndarray] | None = None  # frozen encoders' vectors, side by side
 
     @classmethod
     def fit(cls, threads: Threads, config: Config) -> Self:
@@ -36,8 +37,8 @@ class Featuriser:
                 texts = {*thread.posts.text, *(thread.users.description if config.keeps("U") else ())}
                 threads_with_word.update({token for text in texts for token in tokenise(text, config.max_tokens)})
             joined = Joined(chunk)
-            posts.add(joined.post_fields(absolute_times=config.absolute_times))
-            users.add(joined.user_fields(absolute_times=config.absolute_times))
+            posts.add(joined.post_fields(config))
+            users.add(joined.user_fields(config))
             held = {"text": any(joined.texts[0])}
             if config.keeps("U"):
                 held |= {"descriptions": any(joined.users.description), "follows": len(joined.follows) > 0}
@@ -49,6 +50,14 @@ class Featuriser:
         """The rows, edges and distinct texts that each thread takes in a batch."""
         follows = "follows" in self.inputs
         return np.array([(len(t), follows * len(t.follows), _most_texts(t)) for t in threads])
+
+    def encode_ahead(self, threads: Iterable[Thread]) -> None:
+        """Frozen encoders are far faster on many texts at once, which they then remember, than on each batch's."""
+        if self.embed:
+            texts = {""}
+            for thread in threads:
+                texts.update(thread.posts.text, thread.users.description if "descriptions" in self.inputs else ())
+            self.embed(sorted(texts))
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As arrays and JSON."""

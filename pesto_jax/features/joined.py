@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pesto_jax.config import Config
 from pesto_jax.features import metadata
 from pesto_jax.threads import Posts, Thread, Users
 
@@ -41,17 +42,36 @@ class Joined:
     def descriptions(self) -> tuple[list[str], np.ndarray]:
         return distinct(self.users.description)
 
-    def post_fields(self, *, absolute_times: bool) -> np.ndarray:
+    def post_fields(self, config: Config) -> np.ndarray:
+        """[POST_FIELDS, posts]. A field that the settings leave out is unknown for every post."""
         texts, which = self.texts
         sentiment = np.array(list(map(metadata.sentiment, texts)))[which]
         source_time = self.posts.created_at[self.source]
-        return metadata.post_fields(self.posts, source_time, sentiment, absolute_times=absolute_times)
+        fields = np.full((len(metadata.POST_FIELDS), len(self.posts)), np.nan)
+        known = [*metadata.post_fields(self.posts, source_time, sentiment, absolute_times=config.absolute_times)]
+        if config.cascade_features:
+            known += self._order_fields() + (self._tree_fields() if config.keeps("S") else [])
+        fields[: len(known)] = known
+        return fields
 
-    def user_fields(self, *, absolute_times: bool) -> np.ndarray:
+    def _order_fields(self) -> list[np.ndarray]:
+        row, times = np.arange(len(self.posts)), self.posts.created_at
+        gap = times - times[np.maximum(row - 1, self.source)]
+        counts = gap, row - self.source, self.sizes[self.thread_of_post], np.bincount(self.author)[self.author]
+        return [*map(np.log1p, counts), self.author == self.author[self.source]]
+
+    def _tree_fields(self) -> list[np.ndarray]:
+        is_reply, times = self.posts.parent >= 0, self.posts.created_at
+        counts = times - times[self.parent], self.walk[0], np.bincount(self.parent, is_reply, len(times))
+        return [*map(np.log1p, counts), is_reply & (self.author == self.author[self.parent])]
+
+    def user_fields(self, config: Config) -> np.ndarray:
         # Users are numbered by first post, so a first post is one that raises the highest number so far.
         first_posts = np.diff(np.maximum.accumulate(self.author), prepend=-1) > 0
-        return metadata.user_fields(self.users, self.posts.created_at[first_posts], absolute_times=absolute_times)
+        times = self.posts.created_at[first_posts]
+        return metadata.user_fields(self.users, times, absolute_times=config.absolute_times)
 
+    @cached_property
     def walk(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each post's depth, and the times at which a depth-first walk enters and leaves it."""
         parents = self.parent.tolist()

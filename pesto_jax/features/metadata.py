@@ -9,8 +9,11 @@ import numpy as np
 from pesto_jax.threads import Posts, PostType, Users
 
 _TYPES = np.array([kind for kind in PostType if kind != PostType.UNKNOWN])
+ORDER_FIELDS = "gap", "rank", "thread_size", "posts_by_author", "by_source_author"
+TREE_FIELDS = "wait", "depth", "children", "answers_self"
+CASCADE_FIELDS = *ORDER_FIELDS, *TREE_FIELDS
 _TYPE_FIELDS = [f"is_{kind.name.lower()}" for kind in map(PostType, _TYPES)]
-POST_FIELDS = (*_TYPE_FIELDS, *Posts.COLLECTED, "delay", "sentiment", "has_images", "created_at")
+POST_FIELDS = (*_TYPE_FIELDS, *Posts.COLLECTED, "delay", "sentiment", "has_images", "created_at", *CASCADE_FIELDS)
 USER_FIELDS = ("verified", *Users.COLLECTED, "age", "description_length", "created_at")
 _SENTIMENT_CHARACTERS = 1000  # VADER's time grows with the square of a text
 _LARGEST_DEVIATION = 6.0
@@ -36,7 +39,7 @@ def _log(count: np.ndarray) -> np.ndarray:
 def post_fields(
     posts: Posts, source_time: np.ndarray, text_sentiment: np.ndarray, *, absolute_times: bool
 ) -> np.ndarray:
-    """[POST_FIELDS, posts], NaN where unknown."""
+    """[POST_FIELDS before the cascade's, posts], NaN where unknown."""
     return np.stack(
         [
             *np.where(posts.type == PostType.UNKNOWN, np.nan, posts.type == _TYPES[:, None]),

@@ -13,40 +13,55 @@ from pesto_jax.threads import Thread
 
 
 def padded(values: np.ndarray, length: int, fill: int = 0, dtype: type = np.int32) -> np.ndarray:
-    out = np.full((length, *values.shape[1:]), fill, dtype)
+    out: np.ndarray = np.full((length, *values.shape[1:]), fill, dtype)
     out[: len(values)] = values
     return out
 
 
-def pack(threads: Sequence[Thread], shape: Shape, featuriser: Featuriser, seeds: np.ndarray | None = None) -> Batch:
-    """`seeds` has one for each thread, from which all its dropout derives."""
-    joined, rows, absolute_times = Joined(threads), shape.rows, featuriser.config.absolute_times
+def pack(
+    threads: Sequence[Thread], shape: Shape, featuriser: Featuriser, seeds: np.ndarray | None = None, step_seed: int = 0
+) -> Batch:
+    """Dropout derives from `seeds`, one for each thread, except on texts: threads share those, so they use the step's."""
+    joined, rows = Joined(threads), shape.rows
     seeds = np.zeros(len(threads), np.uint32) if seeds is None else seeds
 
-    def nodes(name: str, texts: tuple[list[str], np.ndarray], metadata: np.ndarray, seed: np.ndarray) -> Nodes:
-        words, lengths = featuriser.vocabulary.encode(texts[0] if name in featuriser.inputs else [])
-        room = shape.texts * featuriser.config.max_tokens if name in featuriser.inputs else 0
-        text = np.repeat(np.arange(len(lengths)), lengths)
-        tokens = Texts(
-            padded(words, room), padded(text, room, shape.texts), np.int32(len(words)), padded(lengths, shape.texts)
-        )
+    def nodes(
+        kind: str, texts: tuple[list[str], np.ndarray], metadata: np.ndarray, thread: np.ndarray, first: np.ndarray
+    ) -> Nodes:
+        seed = seeds[thread] + (np.arange(len(thread)) - first).astype(np.uint32)
         return Nodes(
-            tokens, padded(texts[1], rows), padded(metadata, rows, 0, np.float32), padded(seed, rows, 0, np.uint32)
+            _texts(texts[0] if kind in featuriser.inputs else [], shape.texts, featuriser, step_seed),
+            padded(texts[1], rows),
+            padded(metadata, rows, 0, np.float32),
+            padded(seed, rows, 0, np.uint32),
         )
 
-    def seed_of(thread: np.ndarray, first: np.ndarray) -> np.ndarray:
-        return seeds[thread] + (np.arange(len(thread)) - first).astype(np.uint32)
-
-    posts = featuriser.post_scaling(joined.post_fields(absolute_times=absolute_times))
-    users = featuriser.user_scaling(joined.user_fields(absolute_times=absolute_times))
-    user_seeds = seed_of(joined.thread_of_user, joined.first_user[joined.thread_of_user])
+    posts = featuriser.post_scaling(joined.post_fields(featuriser.config))
+    users = featuriser.user_scaling(joined.user_fields(featuriser.config))
     return Batch(
-        posts=nodes("text", joined.texts, posts, seed_of(joined.thread_of_post, joined.source)),
-        users=nodes("descriptions", joined.descriptions, users, user_seeds),
+        posts=nodes("text", joined.texts, posts, joined.thread_of_post, joined.source),
+        users=nodes(
+            "descriptions", joined.descriptions, users, joined.thread_of_user, joined.first_user[joined.thread_of_user]
+        ),
         tree=_tree(joined, shape),
         author=padded(joined.author, rows),
         follows=_follows(joined.follows if "follows" in featuriser.inputs else joined.follows[:0], shape),
         sizes=padded(joined.sizes, shape.slots),
+    )
+
+
+def _texts(texts: list[str], room: int, featuriser: Featuriser, step_seed: int) -> Texts:
+    """With no texts at all, the arrays that would hold them are empty, and the network compiles without that part."""
+    words, lengths, hashes = featuriser.vocabulary.encode(texts)
+    tokens = room * featuriser.config.max_tokens if texts and featuriser.config.cnn else 0
+    pretrained = featuriser.embed(texts) if texts and featuriser.embed else np.zeros((0, 0))
+    return Texts(
+        words=padded(words[:tokens], tokens),
+        text=padded(np.repeat(np.arange(len(lengths)), lengths)[:tokens], tokens, room),
+        count=np.int32(len(words)),
+        lengths=padded(lengths, room),
+        seed=padded(hashes + np.uint32(step_seed), room, 0, np.uint32),
+        pretrained=padded(pretrained, room, 0, np.float32),
     )
 
 
@@ -55,7 +70,7 @@ def _tree(joined: Joined, shape: Shape) -> Tree:
     end = joined.source + joined.sizes[joined.thread_of_post]
     row = np.arange(shape.rows, dtype=np.int32)
     columns = np.stack([np.full_like(row, shape.slots), row, row + 1, row, np.zeros_like(row), row, row + 1])
-    columns[:, :posts] = joined.thread_of_post, joined.source, end, joined.parent, *joined.walk()
+    columns[:, :posts] = joined.thread_of_post, joined.source, end, joined.parent, *joined.walk
     return Tree._make([*columns, np.int32(posts)])
 
 

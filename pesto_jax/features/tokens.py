@@ -56,7 +56,8 @@ class Vocabulary:
 
         self._encode = encode
 
-    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The texts' rows of the word table, end to end, and each text's length."""
+    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The texts' rows of the word table, end to end; and each text's length and hash."""
         encoded = list(map(self._encode, texts))
-        return np.frombuffer(b"".join(encoded), np.int32), np.fromiter(map(len, encoded), np.int32, len(encoded)) // 4
+        lengths, hashes = (np.fromiter(map(measure, encoded), np.uint32, len(encoded)) for measure in (len, zlib.crc32))
+        return np.frombuffer(b"".join(encoded), np.int32), lengths.astype(np.int32) // 4, hashes

@@ -4,14 +4,22 @@ import flax.linen as nn
 import jax
 
 from pesto_jax.features.batch import Nodes
+from pesto_jax.layers.noise import Dropout
+from pesto_jax.layers.norm import normalise
 
 
 class NodeEncoder(nn.Module):
     width: int
+    text_dropout: float
 
     @nn.compact
-    def __call__(self, nodes: Nodes, distinct_texts: jax.Array) -> jax.Array:
-        encoded = nn.Dense(self.width, name="metadata")(nodes.metadata)
-        if not len(nodes.texts.words):
-            return encoded
-        return encoded + nn.Dense(self.width, use_bias=False, name="text")(distinct_texts)[nodes.text]
+    def __call__(self, nodes: Nodes, from_cnn: jax.Array, *, train: bool) -> jax.Array:
+        """The layer is applied to its input in parts, so that a text's share is worked out once for all who have it."""
+        texts, encoded = nodes.texts, nn.Dense(self.width, name="metadata")(nodes.metadata)
+        parts = {"text": from_cnn} if texts.words.size else {}
+        if texts.pretrained.size:
+            parts["pretrained"] = normalise(texts.pretrained)
+        for name, features in parts.items():
+            features = Dropout(self.text_dropout)(features, texts.seed, train=train)
+            encoded += nn.Dense(self.width, use_bias=False, name=name)(features)[nodes.text]
+        return encoded

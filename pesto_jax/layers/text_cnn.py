@@ -33,21 +33,21 @@ class TextCNN(nn.Module):
     @nn.compact
     def __call__(self, *, train: bool, **kinds: Nodes) -> list[jax.Array]:
         """For each kind, [texts, 3 * filters]: a row for each distinct text. An empty text gives zeros."""
-        table = self.param("word_vectors", nn.initializers.normal(0.1), (self.words, self.word_width))
+        table = self.param("word_vectors", nn.initializers.normal(0.15), (self.words, self.word_width))
         shape = self.word_width, _FILTER_BANKS * self.filters
         kernels = [
             self.param(f"{kind}_kernel", nn.initializers.normal((3 * shape[0]) ** -0.5), shape) for kind in kinds
         ]
         biases = [self.param(f"{kind}_bias", nn.initializers.zeros, (len(WINDOWS) * self.filters,)) for kind in kinds]
-        texts = [self._hide_words(nodes) if train and self.word_dropout else nodes.texts for nodes in kinds.values()]
+        texts = [nodes.texts for nodes in kinds.values()]
+        if train and self.word_dropout:
+            texts = list(map(self._hide_words, texts))
         rows = len(texts[0].lengths)
         pooled = _pooled(table, kernels, [_with_overhang(text, self.chunk) for text in texts], self.chunk, rows)
         return [nn.relu(maxima + bias) for maxima, bias in zip(pooled, biases, strict=True)]
 
-    def _hide_words(self, nodes: Nodes) -> Texts:
-        texts = nodes.texts
-        seed = jax.ops.segment_max(nodes.seed, nodes.text, len(texts.lengths))
-        keep = keep_pair(scramble(seed)[texts.text], scramble(texts.words.astype(jnp.uint32)), self.word_dropout)
+    def _hide_words(self, texts: Texts) -> Texts:
+        keep = keep_pair(scramble(texts.seed)[texts.text], scramble(texts.words.astype(jnp.uint32)), self.word_dropout)
         return texts._replace(words=jnp.where(keep, texts.words, 0))
 
 

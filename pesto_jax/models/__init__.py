@@ -8,6 +8,7 @@ from pesto_jax.models.base import Model
 # By name, so that using one model imports no other's libraries.
 MODELS = {
     "pesto": ("network", "NetworkModel"),
+    "nlpbk": ("nlpbk", "NlpbkModel"),
     "simple": ("simple", "SimpleModel"),
 }
 

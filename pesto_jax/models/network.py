@@ -1,6 +1,9 @@
 """Fitting and scoring for a Flax network on packed batches."""
 
+import dataclasses
+from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import jax
@@ -8,6 +11,7 @@ import numpy as np
 
 from pesto_jax import devices
 from pesto_jax.config import Config
+from pesto_jax.encoders.shared import shared_encoder, vectors_from
 from pesto_jax.features import packing, word_vectors
 from pesto_jax.features.batch import Shape
 from pesto_jax.features.featuriser import Featuriser
@@ -25,7 +29,7 @@ _POSTS_FOR_WORDS = 50  # enough to tell a thread's language and subject
 class NetworkModel(Model):
     def __init__(self, config: Config, state: State) -> None:
         super().__init__(config, state)
-        self.featuriser = Featuriser.restored(config, state.arrays["scaling"], state.about)
+        self.featuriser = _restored(config, state)
         self.network = network_for(config, self.params)
 
     @classmethod
@@ -33,9 +37,11 @@ class NetworkModel(Model):
         from pesto_jax.training.loop import Training  # scoring alone needs neither Optax nor TensorBoard
 
         featuriser, params = starting_point(job)
+        featuriser.encode_ahead(chain(job.train, job.validation))
         params, progress = Training(job, network_for(job.config, params), featuriser, params).run()
+        identities = [shared_encoder(name).identity for name in job.config.encoder_names]
         scaling, about = featuriser.saved()
-        return State({"params": params, "scaling": scaling}, about | progress)
+        return State({"params": params, "scaling": scaling}, about | progress | {"encoders": identities})
 
     def logits(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._on_devices, self.featuriser, threads)
@@ -61,7 +67,8 @@ class NetworkModel(Model):
 
     def unknown_words(self, thread: Thread) -> float:
         """Links, handles and punctuation do not count: they are alike in every language."""
-        texts = set(thread.posts.text[:_POSTS_FOR_WORDS]) if "text" in self.featuriser.inputs else ()
+        has_vocabulary_alone = "text" in self.featuriser.inputs and not self.featuriser.embed
+        texts = set(thread.posts.text[:_POSTS_FOR_WORDS]) if has_vocabulary_alone else ()
         words = [token for text in texts for token in tokenise(text, self.config.max_tokens) if token[0].isalpha()]
         return 1 - sum(map(self._words.__contains__, words)) / len(words) if words else 0.0
 
@@ -74,6 +81,21 @@ class NetworkModel(Model):
         return devices.replicate(self.params)
 
 
+def _restored(config: Config, state: State) -> Featuriser:
+    return _with_encoders(Featuriser.restored(config, state.arrays["scaling"], state.about), state.about["encoders"])
+
+
+def _with_encoders(featuriser: Featuriser, identities: list[dict[str, Any]]) -> Featuriser:
+    if not identities:
+        return featuriser
+    encoders = [shared_encoder(**identity) for identity in identities]
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        return np.hstack(vectors_from(encoders, texts, featuriser.config)) * np.array(list(map(bool, texts)))[:, None]
+
+    return dataclasses.replace(featuriser, embed=embed)
+
+
 def network_for(config: Config, params: Any) -> Pesto:
     words, word_width = params["text_cnn"]["word_vectors"].shape
     return Pesto(config, len(params["classifier"]["bias"]), words, word_width, devices.tiling())
@@ -82,7 +104,7 @@ def network_for(config: Config, params: Any) -> Pesto:
 def starting_point(job: Job) -> tuple[Featuriser, Any]:
     config = job.config
     if job.start:
-        featuriser = Featuriser.restored(config, job.start.arrays["scaling"], job.start.about)
+        featuriser = _restored(config, job.start)
         params = job.start.arrays["params"]
         if tuple(job.start.about["labels"]) != job.labels:
             hidden = len(params["classifier"]["kernel"])
@@ -93,7 +115,7 @@ def starting_point(job: Job) -> tuple[Featuriser, Any]:
             params = params | {"classifier": classifier}
         return featuriser, params
 
-    featuriser = Featuriser.fit(job.train, config)
+    featuriser = _with_encoders(Featuriser.fit(job.train, config), [{"name": name} for name in config.encoder_names])
     words = featuriser.vocabulary.words
     vectors = None
     if config.word_vectors != "learned":

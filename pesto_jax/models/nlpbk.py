@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from pesto_jax.config import Config
-from pesto_jax.encoders import Pooling
-from pesto_jax.encoders.shared import SharedEncoder, shared_encoder
+from pesto_jax.encoders.shared import SharedEncoder, shared_encoder, vectors_from
 from pesto_jax.features.concatenation import Inputs, concatenate, fit_scaling
 from pesto_jax.features.source_post import COUNTS, FIELDS, SourcePosts
 from pesto_jax.features.titles import lower_titles
@@ -29,7 +28,7 @@ class NlpbkModel(Model):
         config = job.config
         encoders = [shared_encoder(name) for name in config.encoder_names]
         # Frozen encoders learn nothing from this. It gives all folds' texts one pass and one progress bar.
-        _vectors([lower_titles(text.strip())[0] for text in job.unlabelled.table["source_text"]], encoders, config)
+        vectors_from(encoders, [lower_titles(text.strip())[0] for text in job.unlabelled.table["source_text"]], config)
         train, validation = (_inputs(part, encoders, config) for part in (job.train, job.validation))
         scaling = fit_scaling(train, standardise=config.fitting == "converged")
         fit_head = heads.fit_to_convergence if config.fitting == "converged" else heads.fit_by_adam
@@ -57,9 +56,4 @@ class NlpbkModel(Model):
 def _inputs(threads: Threads, encoders: Sequence[SharedEncoder], config: Config) -> Inputs:
     texts, metadata = SourcePosts.of(threads)
     read = [config.metadata and (config.posting_day or name != "day") for name in FIELDS]
-    return Inputs(_vectors(texts, encoders, config), np.where(read, metadata, np.nan))
-
-
-def _vectors(texts: list[str], encoders: Sequence[SharedEncoder], config: Config) -> list[np.ndarray]:
-    poolings: list[Pooling] = ["first", "mean"] if config.pooling == "both" else [config.pooling]
-    return [encoder.encode(texts, pooling, config.encoder_tokens) for encoder in encoders for pooling in poolings]
+    return Inputs(vectors_from(encoders, texts, config), np.where(read, metadata, np.nan))

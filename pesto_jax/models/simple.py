@@ -66,6 +66,21 @@ class SimpleModel(Model):
         opinions = [_opinions(self.params, Inputs.of(chunk)) for chunk in threads.chunks()]
         return classical.linear_logits(self.params["stack"], np.concatenate(opinions))
 
+    @property
+    def relies_on(self) -> list[str]:
+        kinds = {"source text": "words", "account ids": "accounts"}
+        return [kind for kind, terms in kinds.items() if len(self.params["tfidf"][terms]["terms"]) > 1]
+
+    def unknown_words(self, thread: Thread) -> float:
+        hasher = HashingVectorizer(n_features=_HASHES, alternate_sign=False)
+        words, known = (
+            hasher.transform([thread.posts.text[0][:_TEXT_CHARACTERS]]).indices,
+            self.params["tfidf"]["words"],
+        )
+        if not len(words) or "source text" not in self.relies_on:
+            return 0.0
+        return float((known["terms"].take(np.searchsorted(known["terms"], words), mode="clip") != words).mean())
+
 
 def _inner_folds(job: Job) -> list[np.ndarray]:
     """As many as the rarest class allows, grouped if the test threads will be strangers too."""

@@ -32,21 +32,23 @@ class Pesto(nn.Module):
         with_users = self.config.keeps("U")
         kinds = {"posts": batch.posts, "users": batch.users} if with_users else {"posts": batch.posts}
         texts = self.text_cnn(**kinds, train=train)  # Sec. 4.2
-        posts = self.post_encoder(batch.posts, texts[0])
+        posts = self.post_encoder(batch.posts, texts[0], train=train)
         pairs = self.transformer(posts, batch.tree, batch.posts.seed, train=train)  # Sec. 4.3
         if with_users:
-            users = self.user_encoder(batch.users, texts[1])
+            users = self.user_encoder(batch.users, texts[1], train=train)
             users = self.user_network(users, batch.follows, batch.users.seed, train=train)  # Sec. 4.4
             pairs = jnp.concatenate([pairs, users[batch.author]], axis=1)
         thread = self.fusion(pairs, batch.tree, batch.sizes)  # Sec. 4.5
+        if self.config.read_source:
+            thread = jnp.concatenate([thread, pairs[jnp.cumsum(batch.sizes) - batch.sizes]], axis=1)
         return Output(logits=self.classifier(nn.relu(self.hidden(thread))), thread=thread)
 
     def setup(self) -> None:
         config = self.config
         dropping = config.connection_dropping if config.keeps("DC") else 0.0
         self.text_cnn = TextCNN(self.words, self.word_width, config.filters, self.tiling.tokens, config.word_dropout)
-        self.post_encoder = NodeEncoder(config.width)
-        self.user_encoder = NodeEncoder(config.width)
+        self.post_encoder = NodeEncoder(config.width, config.text_dropout)
+        self.user_encoder = NodeEncoder(config.width, config.text_dropout)
         self.transformer = ChronologicalTransformer(
             layers=config.layers,
             heads=config.heads,

@@ -1,5 +1,6 @@
 """The batches of each training step. They follow from the seed and the step alone, so resuming is exact."""
 
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -64,7 +65,9 @@ class Feed:
             truth = np.zeros((devices, shape.slots), np.int32)
             for device, share in enumerate(shares):
                 truth[device, : len(share)] = self.truth[chosen[share]]
+            step_seed = zlib.crc32(f"{self.featuriser.config.seed} {step}".encode())
             batches = [
-                packing.pack([threads[i] for i in share], shape, self.featuriser, seeds[share]) for share in shares
+                packing.pack([threads[i] for i in share], shape, self.featuriser, seeds[share], step_seed)
+                for share in shares
             ]
             yield packing.stack(batches, devices), truth

@@ -20,7 +20,7 @@ from pesto_jax.training.feed import Feed, plan_shapes, steps_per_epoch
 from pesto_jax.training.job import Job, State
 from pesto_jax.training.step import Learner, stepper_for
 
-_EPOCHS, _LEAST_STEPS, _MOST_EPOCHS = 10, 800, 40
+_EPOCHS, _LEAST_STEPS, _MOST_EPOCHS = 8, 600, 40
 _STEPS_BETWEEN_CHECKPOINTS = 1000
 
 
@@ -88,8 +88,9 @@ class Training:
                 if step % self.epoch_steps == 0:
                     record = self._validate()
                     bar.set_postfix(epoch=record["epoch"], validation_accuracy=f"{record['validation_accuracy']:.3f}")
-                    for name, value in record.items() if first else ():
-                        log.add_scalar(name.replace("_", "/", 1), value, step)
+                    if log:
+                        for name, value in record.items():
+                            log.add_scalar(name.replace("_", "/", 1), value, step)
                 hosts.on_first(self._save)
         return self.best, {name: self.progress[name] for name in ("best_epoch", "history")}
 

@@ -29,6 +29,7 @@ def _rounds(
     count, first = jax.local_device_count(), 0
     bulk = threads.sizes.sum() > count * tiling.rows
     for chunk in threads.chunks():
+        featuriser.encode_ahead(chunk)
         for shape, shares in shapes.scoring_rounds(
             featuriser.needs(chunk), count, tiling, featuriser.inputs, bulk=bulk
         ):
@@ -40,7 +41,8 @@ def _rounds(
 def outputs(network: Any, params: Any, featuriser: Featuriser, threads: Threads, field: str = "logits") -> np.ndarray:
     """One field of the network's output, with a row for each thread. `params` should already be on the devices."""
     flying: deque[tuple[jax.Array, list[np.ndarray]]] = deque()
-    values, positions = [], []
+    values: list[np.ndarray] = []
+    positions = []
 
     def land() -> None:
         output, shares = flying.popleft()
