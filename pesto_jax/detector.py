@@ -14,8 +14,7 @@ from pesto_jax.config import Config
 from pesto_jax.data import load_threads
 from pesto_jax.errors import PestoError
 from pesto_jax.evaluation import cautions, queue
-from pesto_jax.evaluation.deadlines import part_read, with_deadline
-from pesto_jax.evaluation.deadlines import window as window
+from pesto_jax.evaluation.deadlines import part_read, window, with_deadline
 from pesto_jax.models import model_named
 from pesto_jax.models.base import Model
 from pesto_jax.threads import Thread, Threads

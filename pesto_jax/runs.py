@@ -18,9 +18,10 @@ import pandas as pd
 from pesto_jax import devices, folders, hosts, metrics, splits
 from pesto_jax.config import Config
 from pesto_jax.data import load_threads
-from pesto_jax.detector import Detector, load, load_states, verdict_columns, window
+from pesto_jax.detector import Detector, load, load_states, verdict_columns
 from pesto_jax.encoders.shared import SharedEncoder, shared_encoder
 from pesto_jax.errors import PestoError
+from pesto_jax.evaluation.deadlines import window
 from pesto_jax.features.source_post import duplicate_groups
 from pesto_jax.files import replacing, write_json
 from pesto_jax.models import model_named

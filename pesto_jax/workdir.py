@@ -14,7 +14,7 @@ from pesto_jax.config import Config
 from pesto_jax.errors import PestoError
 from pesto_jax.files import write_json
 
-_RESULTS = "metrics.json", "predictions.csv", "report.html", "fold_0"
+RESULTS = "metrics.json", "predictions.csv", "report.html", "fold_0"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Workdir:
         except Timeout as error:
             raise PestoError(f"Another run is using {self.path}. Wait for it, or choose another --workdir.") from error
         if not (self.path / "config.json").exists():
-            if taken := [name for name in _RESULTS if (self.path / name).exists()]:
+            if taken := [name for name in RESULTS if (self.path / name).exists()]:
                 raise PestoError(
                     f"{self.path} holds a {taken[0]} that a run would overwrite. Choose another --workdir."
                 )

@@ -44,14 +44,14 @@ def opened(workdir: Path, dataset: str, reading: Reading) -> tuple["Detector", "
 
 def checked_output(output: Path, suffixes: Collection[str], workdir: Path, dataset: str, reading: Reading) -> Path:
     """Refuses, before any work is done, a file that could not be written or that must not be."""
-    from pesto_jax.data.tables.export import _holds
-    from pesto_jax.workdir import _RESULTS
+    from pesto_jax.data.tables.export import holds
+    from pesto_jax.workdir import RESULTS
 
     output = output.expanduser()
     if output.suffix.lower() not in suffixes or output.is_dir():
         raise PestoError(f"--output must name a file that ends in {' or '.join(suffixes)}, not {output}.")
-    inputs = dataset, reading.follows, reading.labels, *(workdir / name for name in _RESULTS)
-    if output.exists() and any(_holds(given, output) for given in inputs):
+    inputs = dataset, reading.follows, reading.labels, *(workdir / name for name in RESULTS)
+    if output.exists() and any(holds(given, output) for given in inputs):
         raise PestoError(f"{output} is part of the input, and would be overwritten. Choose another --output.")
     output.parent.mkdir(parents=True, exist_ok=True)
     return output

@@ -8,7 +8,7 @@ import numpy as np
 
 from pesto_jax.threads import Numbers, Thread, Threads
 
-_INPUTS: dict[str, Callable[[Thread], bool]] = {
+INPUTS: dict[str, Callable[[Thread], bool]] = {
     "source text": lambda thread: thread.posts.text[0] != "",
     "reply text": lambda thread: bool(set(thread.posts.text[1:]) - {"", thread.posts.text[0]}),
     "tree": lambda thread: len(thread) > 1,
@@ -29,13 +29,13 @@ def describe(threads: Threads) -> dict[str, Any]:
     of input, how many threads hold it.
     """
     accounts: set[str] = set()
-    inputs = dict.fromkeys(_INPUTS, 0)
+    inputs = dict.fromkeys(INPUTS, 0)
     sizes, follows = [], 0
     for thread in threads:
         accounts.update(thread.users.id.tolist())
         sizes.append(len(thread))
         follows += len(thread.follows)
-        for name, holds in _INPUTS.items():
+        for name, holds in INPUTS.items():
             inputs[name] += holds(thread)
     labels, events, splits = (Counter(threads.table[name].tolist()) for name in ("label", "event", "split"))
     return {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pesto_jax.config import Config
-from pesto_jax.data.summary import _INPUTS
+from pesto_jax.data.summary import INPUTS
 from pesto_jax.models.base import Model
 from pesto_jax.threads import Thread
 
@@ -21,7 +21,7 @@ def notes(whole: Thread, read: Thread, model: Model, config: Config) -> list[str
         found.append(f"incomplete: the platform counts {missing:,} more post{'s' * (missing > 1)}")
     if config.deadline_minutes is not None and (untimed := np.isnan(whole.posts.created_at[len(read) :]).sum()):
         found.append(f"posts with no time left out: {untimed:,}")
-    if lacking := [_PLAIN_NAMES.get(name, name) for name in model.relies_on if not _INPUTS[name](read)]:
+    if lacking := [_PLAIN_NAMES.get(name, name) for name in model.relies_on if not INPUTS[name](read)]:
         found.append(f"lacks what the model was trained on: {', '.join(lacking)}")
     if (unknown := model.unknown_words(read)) > 0.5:
         found.append(f"mostly unknown words: {unknown:.0%}")

@@ -109,7 +109,9 @@ def scoring_rounds(
     waiting = np.argsort(-posts, kind="stable").tolist()
     load = np.zeros(devices)
     while waiting:
-        rows = _next_power(posts[waiting[0]], least, 2)
+        longest = posts[waiting[0]]
+        # Long threads go two to a batch, which is then large enough for the larger tile.
+        rows = _next_power(longest, 2 * least if bulk and 2 * longest > least else least, 2)
         slots = min(rows, _SCORING_SLOTS // 4 if few_texts else _SCORING_SLOTS)
         members, waiting = _fill(waiting, posts.tolist(), rows, slots, load)
         edges = _next_power(_need(needs, members)[1], 4 * rows, 4) if "follows" in inputs else 0

@@ -41,7 +41,7 @@ def export_threads(source: Threads | TableSource, output: str | os.PathLike[str]
     if follows.exists() and not posts.exists():
         raise PestoError(f"{follows} would be read as the follows of {posts.name}. Move it, or choose another name.")
     for target in filter(Path.exists, (posts, follows)):
-        if any(_holds(given, target) for given in (source, reading.get("follows"), reading.get("labels"))):
+        if any(holds(given, target) for given in (source, reading.get("follows"), reading.get("labels"))):
             raise PestoError(f"Exporting would overwrite {target}, which the threads come from. Choose another name.")
 
     threads = load_threads(source, **reading)
@@ -59,7 +59,7 @@ def export_threads(source: Threads | TableSource, output: str | os.PathLike[str]
     return Exported(threads, tuple(tables))
 
 
-def _holds(given: object, file: Path) -> bool:
+def holds(given: object, file: Path) -> bool:
     """Whether an input is the file, has it as its follows, or is a folder with it in. Threads know only a name."""
     if isinstance(given, Threads):
         return file.name in (given.name, follows_beside(Path(given.name)).name)
