@@ -55,7 +55,7 @@ def posts_of(thread: Thread, evidence: Evidence) -> list[Post]:
 
 def _outline(thread: Thread) -> tuple[list[int], list[int]]:
     """Depths, and places in a depth-first walk. The network's walk meets later replies first, so it is mirrored."""
-    depth, _, exit = Joined([thread]).walk()
+    depth, _, exit = Joined([thread]).walk
     return depth.tolist(), (len(thread) - exit + depth).tolist()
 
 
