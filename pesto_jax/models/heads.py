@@ -1,5 +1,8 @@
 """Two ways to fit NLPBK's head: one sigmoid unit for two labels, a softmax for more."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +16,7 @@ from pesto_jax import metrics
 from pesto_jax.config import Config
 from pesto_jax.models.classical import Arrays, linear_logits
 
-_INVERSE_PENALTIES = np.geomspace(1e-4, 100, 13)
+_INVERSE_PENALTIES = np.geomspace(1e-4, 100, 13).tolist()
 _PENALTY_PATIENCE = 2
 _PAPER_EPOCHS = 5
 
@@ -30,20 +33,44 @@ class Examples(NamedTuple):
         return float((linear_logits(params, self.features).argmax(1) == self.truth).mean())
 
 
-def fit_to_convergence(train: Examples, validation: Examples, config: Config) -> tuple[Arrays, dict[str, Any]]:
-    """Logistic regression. Its L2 penalty is eased, each fit starting from the last, while validation improves."""
-    classifier = LogisticRegression(warm_start=True, max_iter=1000)
-    fits: list[tuple[float, float, Arrays]] = []
-    for inverse_penalty in _INVERSE_PENALTIES.tolist():
+class _Fit(NamedTuple):
+    validation_loss: float
+    inverse_penalty: float
+    params: Arrays
+
+
+def fit_to_convergence(
+    train: Examples, validation: Examples, encoder_widths: Sequence[int]
+) -> tuple[Arrays, dict[str, Any]]:
+    """Logistic regression with an L2 penalty. The features begin with each encoder's columns.
+
+    Under one penalty a weak encoder dilutes a strong one. So a second fit shrinks each encoder by how little it moved
+    the first fit's training scores, and is kept if it validates better.
+    """
+    weights = np.ones(train.features.shape[1], np.float32)
+    fit = _best_penalty(train, validation, weights, _INVERSE_PENALTIES)
+    blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *encoder_widths]))]
+    spreads = [(train.features[:, block] @ fit.params["kernel"][block]).std() for block in blocks]
+    if len(blocks) > 1 and max(spreads) > 0:
+        weights[: blocks[-1].stop] = np.repeat(spreads, encoder_widths) / max(spreads)
+        second = _best_penalty(train, validation, weights, [c for c in _INVERSE_PENALTIES if c >= fit.inverse_penalty])
+        fit = min(fit, second, key=attrgetter("validation_loss"))
+    return fit.params, {"inverse_penalty": fit.inverse_penalty, "validation_loss": fit.validation_loss}
+
+
+def _best_penalty(train: Examples, validation: Examples, weights: np.ndarray, inverse_penalties: list[float]) -> _Fit:
+    """Eases the penalty, each fit starting from the last, until validation has stopped improving."""
+    classifier, weighted = LogisticRegression(warm_start=True, max_iter=1000), train.features * weights
+    fits: list[_Fit] = []
+    for inverse_penalty in inverse_penalties:
         with threadpool_limits(1):  # NumPy's and SciPy's thread pools spin against each other between small products
-            classifier.set_params(C=inverse_penalty).fit(*train)
-        params = {"kernel": classifier.coef_.T.copy(), "bias": classifier.intercept_.copy()}
-        fits.append((validation.loss(params), inverse_penalty, params))
-        best = int(np.argmin([loss for loss, _, _ in fits]))
+            classifier.set_params(C=inverse_penalty).fit(weighted, train.truth)
+        params = {"kernel": (classifier.coef_ * weights).T.copy(), "bias": classifier.intercept_.copy()}
+        fits.append(_Fit(validation.loss(params), inverse_penalty, params))
+        best = int(np.argmin([fit.validation_loss for fit in fits]))
         if len(fits) - best > _PENALTY_PATIENCE:
             break
-    loss, inverse_penalty, params = fits[best]
-    return params, {"inverse_penalty": inverse_penalty, "validation_loss": loss}
+    return fits[best]
 
 
 def fit_by_adam(train: Examples, validation: Examples, config: Config) -> tuple[Arrays, dict[str, Any]]:

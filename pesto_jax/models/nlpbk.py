@@ -31,12 +31,15 @@ class NlpbkModel(Model):
         vectors_from(encoders, [lower_titles(text.strip())[0] for text in job.unlabelled.table["source_text"]], config)
         train, validation = (_inputs(part, encoders, config) for part in (job.train, job.validation))
         scaling = fit_scaling(train, standardise=config.fitting == "converged")
-        fit_head = heads.fit_to_convergence if config.fitting == "converged" else heads.fit_by_adam
-        params, progress = fit_head(
+        examples = (
             heads.Examples(concatenate(scaling, train), job.truth(job.train)),
             heads.Examples(concatenate(scaling, validation), job.truth(job.validation)),
-            config,
         )
+        if config.fitting == "converged":
+            widths = np.reshape([vectors.shape[1] for vectors in train.vectors], (len(encoders), -1)).sum(1)
+            params, progress = heads.fit_to_convergence(*examples, widths.tolist())
+        else:
+            params, progress = heads.fit_by_adam(*examples, config)
         about: dict[str, Any] = {"encoders": [encoder.identity for encoder in encoders]}
         return State({"params": params, "scaling": scaling}, about | progress)
 
