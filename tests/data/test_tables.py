@@ -234,3 +234,11 @@ def test_reading_a_table_imports_nothing_heavy(tmp_path):
     script = "import sys, pesto_jax; pesto_jax.load_threads('a.csv'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert "pyarrow" in modules and not {"jax", "tensorflow_datasets", "sklearn", "scipy", "chardet"} & set(modules)
+
+
+@pytest.mark.parametrize("post_ids", [{}, {"post_id": [1, 2, 3, 1, 2]}])
+def test_a_post_is_not_the_source_for_having_its_threads_number(post_ids):
+    table = pd.DataFrame({"thread_id": [3, 3, 3, 2, 2], "text": list("abcde")} | post_ids)
+    assert ["".join(thread.posts.text) for thread in load_threads(table)] == ["de", "abc"]
+    timed = table.assign(created_at=1.7e9 + np.array([1, 0, np.nan, 0, 0]))
+    assert ["".join(thread.posts.text) for thread in load_threads(timed)] == ["de", "bac"]

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pesto_jax.data.assembly import assemble
-from pesto_jax.data.schema import POSTS, TEXT, Coded, pair
+from pesto_jax.data.schema import POSTS, TEXT, Coded, pair, run_starts
 from pesto_jax.data.tables import cells
 from pesto_jax.data.tables.follows import follows_beside, read_follows
 from pesto_jax.data.tables.formats import TableSource, read_sheet
@@ -76,11 +76,18 @@ def _complete_ids(sheet: Sheet, columns: dict[str, Any], repairs: Counter[str]) 
                 f"{sheet.file} has parent_id but no post_id for it to name. Add one, or give --columns=post_id=HEADING."
             )
         columns["parent_id"] = _without_placeholders(columns["parent_id"], columns["post_id"])
-    if "post_id" not in columns:
+    numbered_here = "post_id" not in columns
+    if numbered_here:
         columns["post_id"] = Coded.of(pa.array(np.arange(len(sheet)) + 1).cast(TEXT))
+    posts = columns["post_id"]
     if "thread_id" not in columns:
-        posts = columns["post_id"]
         columns["thread_id"] = _roots(posts, columns["parent_id"], repairs) if "parent_id" in columns else posts
+    elif columns.keys().isdisjoint(("parent_id", "is_source")):
+        threads = columns["thread_id"].codes
+        # Where posts are merely counted, in the table or in each thread, post 3 is not the source of thread 3.
+        if numbered_here or len(np.unique(pair(threads, posts.codes))) > len(np.unique(posts.codes)):
+            order = np.lexsort((posts.ranked.codes, columns.get("created_at", threads), threads))
+            columns["is_source"] = np.bincount(order[run_starts(threads[order])], minlength=len(sheet))
 
 
 def _without_placeholders(parents: Coded, posts: Coded) -> Coded:
