@@ -139,7 +139,7 @@ def test_the_command_finds_a_thread_by_id_or_link(demo_run, tmp_path):
         with pytest.raises(SystemExit, match=message):
             main(command + flags)
     assert not page.exists()
-    for name, word in ("a", "bridge"), ("https://example.org/b", "harbour"):
+    for name, word in ("a", "bridge"), ("https://example.org/b", "harbour"), ("www.example.org/a/", "bridge"):
         main([*command, f"--thread={name}"])
         assert word in page.read_text("utf-8")
         assert "Lacks what the model was trained on" in page.read_text("utf-8")

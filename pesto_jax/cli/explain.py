@@ -39,14 +39,18 @@ def explain(
 
 
 def _chosen(threads: "Threads", name: str | None) -> "Thread":
+    from pesto_jax.data import links
+
     if name is None:
         if len(threads) > 1:
             raise PestoError(
                 f"{threads.name} holds {len(threads):,} threads. Choose one, as in --thread={threads.ids[0]}"
             )
         return threads[0]
-    if name not in threads.ids and name.startswith(("https://", "http://")):
-        name = next((thread.id for thread in threads if thread.url == name), name)
+    if name not in threads.ids and "/" in name and (found := links.by_link(threads)[links.post_in(name)]):
+        if len(found) > 1:
+            raise PestoError(f"{name} fits {len(found):,} threads. Give one's id, such as {threads.ids[min(found)]}")
+        return threads[min(found)]
     return threads[name]
 
 

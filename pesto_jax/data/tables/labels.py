@@ -1,11 +1,11 @@
 """The labels table: thread ids or links to source posts, with a label, and perhaps an event and a split."""
 
 import dataclasses
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 
+from pesto_jax.data import links
 from pesto_jax.data.schema import Integers
 from pesto_jax.data.tables import cells
 from pesto_jax.data.tables.formats import TableSource, read_sheet
@@ -13,16 +13,6 @@ from pesto_jax.data.tables.posts import THREAD_COLUMNS
 from pesto_jax.data.tables.sheet import LABELS_TABLE, Hints, Sheet
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Thread, Threads
-
-# The many links to one post share these groups. On X and Reddit they are the post's id.
-_LINKS = (
-    r"^(?:\w+\.)?(?:x|twitter)\.com/.*?status(?:es)?/(\d+)",
-    r"^(?:\w+\.)?reddit\.com/(?:.*?/)?comments/(\w+)(?:/[^/?#]*)?/?(?:[?#]|$)",
-    r"^redd\.it/(\w+)",
-    r"^(?:bsky\.app/profile/[^/]+/|at://[^/]+/app\.bsky\.feed\.)(post/[\w.~:-]+)",
-    r"^([^/]+)/(?:@[^/]+|(?:ap/)?users/[^/]+/statuses)/(\d+)",  # Mastodon
-    r"^(.*?)/?(?:#.*)?$",
-)
 
 
 def with_labels(threads: Threads, source: TableSource, hints: Hints) -> Threads:
@@ -41,7 +31,9 @@ def with_labels(threads: Threads, source: TableSource, hints: Hints) -> Threads:
             column = cells.names(sheet, name)
             cells.check_agreed(sheet, name, column, thread)
             given = (position >= 0) & (column.codes > 0)
-            about[name][position[given]] = column[given].to_arrow().to_pylist()
+            spelling = {label.casefold(): label for label in set(threads.labels)} if name == "label" else {}
+            values = column[given].to_arrow().to_pylist()
+            about[name][position[given]] = [spelling.get(value.casefold(), value) for value in values]
     replaced = (threads.labels != "") & (threads.labels != about["label"])
     repairs["labels replaced by the labels table"] += int(replaced.sum())
 
@@ -56,7 +48,7 @@ def _positions(threads: Threads, sheet: Sheet) -> Integers:
     """The thread that each row names, or -1. Either column may hold an id or a link."""
     keys = {name: cells.ids(sheet, name).to_arrow().to_pylist() for name in ("thread_id", "url") if name in sheet}
     by_id = {thread_id: at for at, thread_id in enumerate(threads.ids)}
-    by_link: dict[str, set[int]] = defaultdict(set)
+    by_link: dict[str, set[int]] = {}
     position = np.full(len(sheet), -1)
     for name, column in keys.items():
         for row, key in enumerate(column):
@@ -64,8 +56,8 @@ def _positions(threads: Threads, sheet: Sheet) -> Integers:
                 continue
             position[row] = by_id.get(key, -1)
             if position[row] < 0:
-                by_link = by_link or _by_link(threads)
-                found = by_link[_post_in(key)]
+                by_link = by_link or links.by_link(threads)
+                found = by_link[links.post_in(key)]
                 if len(found) > 1:
                     sheet.refuse(name, row, f"which fits {len(found)} threads. Give the thread's id instead.")
                 position[row] = min(found, default=-1)
@@ -77,17 +69,3 @@ def _positions(threads: Threads, sheet: Sheet) -> Integers:
             f"{threads.ids[0]!r}, or links to their source posts.",
         )
     return position
-
-
-def _by_link(threads: Threads) -> dict[str, set[int]]:
-    found = defaultdict(set)
-    for at, thread in enumerate(threads):
-        for name in filter(None, (thread.id, thread.url)):
-            found[_post_in(name)].add(at)
-    return found
-
-
-def _post_in(link: str) -> str:
-    link = re.sub(r"^(https?://)?(www\.)?", "", link, flags=re.IGNORECASE)
-    found = (re.match(pattern, link, re.IGNORECASE | re.DOTALL) for pattern in _LINKS)
-    return "/".join(next(filter(None, found)).groups())
