@@ -62,6 +62,14 @@ def test_inspect_prints_json(capsys):
     assert sum(about["labels"].values()) == about["threads"] == 600
 
 
+def test_no_label_breaks_a_narrow_pipe_or_commands_the_terminal(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("text,label\na,谣言\x1b[2J\n", "utf-8")
+    with (tmp_path / "out.txt").open("w", encoding="cp1252") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        main(["inspect", str(tmp_path / "a.csv")])
+    assert r"\u8c23\u8a00 [2J" in (tmp_path / "out.txt").read_text("cp1252")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

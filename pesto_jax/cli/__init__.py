@@ -1,6 +1,7 @@
 """The `pesto` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=purpose)
     if not arguments or arguments[0].startswith("-"):
         parser.parse_args(arguments[:1] or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a pipe cannot take every script's labels
     allocator.keep_freed_memory()
     try:
         with counting_unread():

@@ -3,6 +3,7 @@ from json import dumps
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
+from pesto_jax.cli.terminal import printable
 
 
 def inspect(dataset: str, /, json: bool = False, reading: Reading = DEFAULT) -> None:
@@ -16,7 +17,7 @@ def inspect(dataset: str, /, json: bool = False, reading: Reading = DEFAULT) -> 
     from pesto_jax.reports.summary import description
 
     about = describe(reading.load(dataset))
-    print(dumps(about, indent=2) if json else description(about))
+    print(dumps(about, indent=2) if json else printable(description(about)))
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
+from pesto_jax.cli.terminal import printable
 from pesto_jax.config import Config
 
 
@@ -29,6 +30,6 @@ def main(arguments: Sequence[str]) -> None:
         hosts.join()
         result = runs.train(reading.load(dataset), workdir, data_dir=reading.data_dir, **dataclasses.asdict(settings))
         if hosts.is_first():
-            print(result)
+            print(printable(str(result)))
 
     call(train, arguments)
