@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
@@ -103,12 +104,13 @@ class Config:
     """For nlpbk with --fitting=paper, in place of --learning_rate."""
 
     def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _plain(getattr(self, field.name)))
+            _check_value(field.name, getattr(self, field.name), field.type)
         parts = {part.strip(" -").upper() for part in self.without.split(",")} - {""}
         for part in parts:
             check_name("variant", part, VARIANTS)
         object.__setattr__(self, "without", ",".join(part for part in VARIANTS if part in parts))
-        for field in dataclasses.fields(self):
-            _check_value(field.name, getattr(self, field.name), field.type)
         if self.folds == 1:
             raise PestoError("folds must be 0, for one split, or at least 2.")
         if self.heads % 2 or self.width % self.heads:
@@ -163,6 +165,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 _MAY_BE_ZERO = {"folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}
 _RATES = {"dropout", "word_dropout", "text_dropout", "connection_dropping"}
+
+
+def _plain(value: Any) -> Any:
+    """A path, a list of names or a NumPy number, as the command line would give it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def _check_value(name: str, value: Any, kind: Any) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that becomes `path` if the block ends well. What was there stays until then."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch

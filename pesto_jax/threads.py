@@ -146,13 +146,14 @@ class Thread:
 
 
 INDEX_COLUMNS = ("id", "label", "event", "split", "posts", "users", "follows", "created_at", "source_text")
+_ROW_NUMBER_DIGITS = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Threads(Sequence[Thread]):
     """Threads that are decoded one at a time, on demand.
 
-    `threads[3]` and `threads["some id"]` give a Thread; a slice, a mask or an array of positions gives Threads.
+    `threads[3]` and `threads["some id"]` give a Thread; a slice, a mask, or several positions or ids give Threads.
     """
 
     table: pd.DataFrame  # INDEX_COLUMNS, a row for each thread; the frame's index holds what `decode` takes
@@ -167,7 +168,12 @@ class Threads(Sequence[Thread]):
         """Wraps threads that are already in memory."""
         if isinstance(threads, Threads):
             return threads
-        held = [threads] if isinstance(threads, Thread) else list(threads)
+        held = list(threads) if isinstance(threads, Iterable) else [threads]
+        for other in (item for item in held if not isinstance(item, Thread)):
+            raise PestoError(
+                f"{other!r:.60} is not a Thread. Give threads, a data set's name, a path, or a DataFrame such as "
+                'pd.DataFrame({"text": texts}).'
+            )
         return cls(
             pd.DataFrame([index_row(thread) for thread in held], columns=INDEX_COLUMNS), held.__getitem__, **about
         )
@@ -202,16 +208,24 @@ class Threads(Sequence[Thread]):
     @overload
     def __getitem__(self, which: int | str) -> Thread: ...
     @overload
-    def __getitem__(self, which: slice | list[int] | npt.NDArray[Any]) -> "Threads": ...
+    def __getitem__(self, which: slice | list[Any] | npt.NDArray[Any]) -> "Threads": ...
     def __getitem__(self, which: Any) -> "Thread | Threads":
         if isinstance(which, str):
-            found = np.flatnonzero(self.ids == which)
-            if not len(found):
-                raise PestoError(f"{self.name} has no thread with the id {which!r}.")
-            which = found[0]
+            which = self._position(which)
         if isinstance(which, int | np.integer):
             return self.decode(self._keys[which])
+        if not isinstance(which, slice) and (which := np.asarray(which)).dtype.kind in "OU":
+            which = list(map(self._position, which.tolist()))
         return dataclasses.replace(self, table=self.table.iloc[which])
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.ids)}
+
+    def _position(self, name: str) -> int:
+        if name not in self._positions:
+            raise PestoError(f"{self.name} has no thread with the id {name!r}.")
+        return self._positions[name]
 
     def until(self, *, posts: int | None = None, minutes: float | None = None, keep_counts: bool = False) -> "Threads":
         """Every thread cut by `Thread.until`, as it is decoded. The table's sizes become upper bounds."""
@@ -234,8 +248,14 @@ class Threads(Sequence[Thread]):
             yield chunk
 
     def fingerprints(self) -> list[str]:
-        """What a checkpoint keeps of its training threads. Ids alone would confuse two tables' row numbers."""
-        pairs = zip(self.ids, self.table["source_text"], strict=True)
+        """What a checkpoint keeps of its training threads: a hash of the id and the source's text.
+
+        An id that may be a row's number is left out, since sorting a table or adding to it changes those.
+        """
+        pairs = (
+            ("" if text and name.isdecimal() and len(name) <= _ROW_NUMBER_DIGITS else name, text)
+            for name, text in zip(self.ids, self.table["source_text"], strict=True)
+        )
         return [hashlib.blake2b(repr(pair).encode(), digest_size=6).hexdigest() for pair in pairs]
 
     def digest(self) -> str:

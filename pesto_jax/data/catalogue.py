@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from pesto_jax.data.tables.labels import with_labels
 from pesto_jax.data.tables.posts import read_posts
 from pesto_jax.data.tables.sheet import Hints, parse_columns
 from pesto_jax.errors import PestoError
-from pesto_jax.threads import Threads
+from pesto_jax.threads import Thread, Threads
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ _MOST_DEMO_POSTS = 200_000_000
 
 
 def load_threads(
-    source: TableSource | Threads,
+    source: TableSource | Thread | Iterable[Thread],
     data_dir: str | os.PathLike[str] | None = None,
     *,
     follows: TableSource | None = None,
@@ -79,7 +79,7 @@ def load_threads(
     decimal: Literal["point", "comma"] | None = None,
     encoding: str | None = None,
 ) -> Threads:
-    """Opens a data set by name, or reads a path or a DataFrame.
+    """Opens a data set by name, reads a path or a DataFrame, or takes threads that are already read.
 
     Args:
         source: a name wins over a folder of the same name: write "./pheme", or pass a Path, for the folder.
@@ -93,7 +93,11 @@ def load_threads(
     """
     hints = Hints(parse_columns(columns), dates, decimal, encoding)
     follows_tables = [] if follows is None else [follows]
-    opened = source if isinstance(source, Threads | pd.DataFrame) else _open(source, data_dir)
+    opened: Threads | Path | pd.DataFrame
+    if isinstance(source, str | os.PathLike):
+        opened = _open(source, data_dir)
+    else:
+        opened = source if isinstance(source, pd.DataFrame) else Threads.of(source)
     if not isinstance(opened, Threads):
         threads = _read_table(opened, follows_tables, hints)
     else:

@@ -50,7 +50,6 @@ def export_threads(source: Threads | TableSource, output: str | os.PathLike[str]
     tables = {posts: post_batches(threads)}
     if any(len(thread.follows) for thread in threads[threads.table["follows"].to_numpy() > 0]):
         tables[follows] = follow_batches(threads)
-    posts.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as whole:  # neither file is put in place until both are written
         for path, batches in tables.items():
             WRITERS[posts.suffix.lower()](batches, whole.enter_context(replacing(path)))
