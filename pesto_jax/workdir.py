@@ -40,7 +40,7 @@ class Workdir:
             raise PestoError(f"{self.path} is not a workdir: it has no config.json.") from error
         except ValueError as error:
             raise PestoError(f"{path} is damaged: {error}") from error
-        if not isinstance(record, dict) or "data" not in record:
+        if not isinstance(record, dict) or not isinstance(record.get("data"), dict) or "digest" not in record["data"]:
             raise PestoError(f"{path} was not written by pesto-jax.")
         return record
 
@@ -57,6 +57,7 @@ class Workdir:
                     f"{self.path} holds a {taken[0]} that a run would overwrite. Choose another --workdir."
                 )
             write_json(self.path / "config.json", record)
+            held.push(self._release_if_refused)
         there = self.record()
         # A setting that a later release adds is absent from an older run, and its default is what that run did.
         differences = [
@@ -68,3 +69,8 @@ class Workdir:
             differences.append("the data differs")
         if differences:
             raise PestoError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir.")
+
+    def _release_if_refused(self, _: object, error: BaseException | None, __: object) -> None:
+        """A run that a mistake stopped before its first step leaves the folder to the corrected command."""
+        if isinstance(error, PestoError) and not self.fold(0).exists():
+            (self.path / "config.json").unlink()
