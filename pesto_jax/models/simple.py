@@ -1,8 +1,10 @@
 """The floor: classical models of the source's text, the cascade and the accounts, weighed by a logistic stack."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -54,13 +56,15 @@ class SimpleModel(Model):
         terms = {name: sparse.vstack([chunk.terms[name] for chunk in chunks], "csr") for name in _LEAST_ROWS}
         inputs, truth = Inputs(terms, np.concatenate([chunk.cascade for chunk in chunks])), job.truth(job.train)
         # The stack learns from held-out predictions, or it would trust most the part that memorises best.
-        held_out, inner = np.zeros((len(truth), 3 * len(job.labels))), _inner_folds(job)
-        for test in tqdm(inner, job.title, unit="inner fold"):
+        parts = _fit_parts(inputs, truth, job.config.seed)
+        held_out = _opinions(parts, inputs)  # which stay only for a class too rare to hold out
+        for test in tqdm(_inner_folds(job), job.title, unit="inner fold"):
             rest = np.setdiff1d(np.arange(len(truth)), test)
             held_out[test] = _opinions(_fit_parts(inputs.rows(rest), truth[rest], job.config.seed), inputs.rows(test))
-        parts = _fit_parts(inputs, truth, job.config.seed)
-        stack = classical.fit_linear(held_out if inner else _opinions(parts, inputs), truth, 1)
-        return State({"params": parts | {"stack": stack}})
+        has_replies = job.train.sizes > 1
+        had = {"tree": has_replies, "times": has_replies & job.train.table["created_at"].notna().to_numpy()}
+        about = {"cascade_inputs": [kind for kind, held in had.items() if held.mean() > 0.5]}
+        return State({"params": parts | {"stack": classical.fit_linear(held_out, truth, 1)}}, about)
 
     def logits(self, threads: Threads) -> np.ndarray:
         opinions = [_opinions(self.params, Inputs.of(chunk)) for chunk in threads.chunks()]
@@ -69,7 +73,8 @@ class SimpleModel(Model):
     @property
     def relies_on(self) -> list[str]:
         kinds = {"source text": "words", "account ids": "accounts"}
-        return [kind for kind, terms in kinds.items() if len(self.params["tfidf"][terms]["terms"]) > 1]
+        learned = [kind for kind, terms in kinds.items() if len(self.params["tfidf"][terms]["terms"]) > 1]
+        return learned + self.state.about.get("cascade_inputs", [])
 
     def unknown_words(self, thread: Thread) -> float:
         hasher = HashingVectorizer(n_features=_HASHES, alternate_sign=False)
@@ -83,14 +88,17 @@ class SimpleModel(Model):
 
 
 def _inner_folds(job: Job) -> list[np.ndarray]:
-    """As many as the rarest class allows, grouped if the test threads will be strangers too."""
+    """As many as the rarest class allows, grouped if the test threads will be strangers too.
+
+    A class with a single thread or group is in none, or it would leave every other class with no folds either.
+    """
     grouped = job.config.split in ("grouped", "event")
     groups = splits.groups_of(job.train) if grouped else np.arange(len(job.train))
-    for count in range(_INNER_FOLDS, 1, -1):
-        try:
-            return splits.deal(job.train.labels, groups, [1] * count, np.random.default_rng(job.config.seed))
-        except PestoError:
-            continue
+    rows = np.flatnonzero(pd.Series(groups).groupby(job.train.labels).transform("nunique") > 1)
+    for count in range(_INNER_FOLDS, 1, -1) if len(rows) else ():
+        with suppress(PestoError):
+            random = np.random.default_rng(job.config.seed)
+            return [rows[part] for part in splits.deal(job.train.labels[rows], groups[rows], [1] * count, random)]
     return []
 
 
