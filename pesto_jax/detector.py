@@ -59,6 +59,7 @@ class Detector:
 
         `rank_by` a label makes it a queue: likeliest first, only the `top` rows, with age_hours, url and source_text.
         """
+        rank_by = None if rank_by is None else self._as_learned(rank_by)
         queue.check(rank_by, top, self.labels)
         config = with_deadline(self.config, deadline_minutes, deadline_posts)
         probabilities, rows = [np.zeros((0, len(self.labels)))], []
@@ -87,7 +88,8 @@ class Detector:
         labelled = dataclasses.replace(threads[threads.labels != ""], unread=())
         if not len(labelled):
             raise PestoError(f"{threads.name} has no labels to score against. For verdicts alone, use predict.")
-        if unknown := sorted(set(labelled.labels) - set(self.labels)):
+        spelling = {label: self._as_learned(label) for label in set(labelled.labels)}
+        if unknown := sorted(set(spelling.values()) - set(self.labels)):
             example = labelled.ids[labelled.labels == unknown[0]][0]
             raise PestoError(
                 f"{threads.name} has labels that the model never learned: {', '.join(map(repr, unknown[:10]))} (as in "
@@ -95,7 +97,7 @@ class Detector:
             )
         verdicts = self.predict(labelled, deadline_minutes=deadline_minutes, deadline_posts=deadline_posts)
         probabilities = verdicts[[f"p_{label}" for label in self.labels]].to_numpy()
-        truth = np.array([self.labels.index(label) for label in labelled.labels])
+        truth = np.array([self.labels.index(spelling[label]) for label in labelled.labels])
         known = {mark for model in self.models for mark in model.state.about["seen"]}
         seen = np.array([mark in known for mark in labelled.fingerprints()])
         scores = metrics.scores(truth, probabilities, self.labels) | {
@@ -164,6 +166,12 @@ class Detector:
 
         return internals.tree_biases(self._fold(fold))
 
+    def _as_learned(self, label: Any) -> str:
+        """Labels are text, and spellings that differ only in case are one class, as in a table."""
+        name = str(label)
+        alike = (known for known in self.labels if known.casefold() == name.casefold())
+        return name if name in self.labels else next(alike, name)
+
     def _fold(self, index: int) -> Model:
         if index not in range(len(self.models)):
             raise PestoError(f"There is no fold {index!r}: this run's last is {len(self.models) - 1}.")
@@ -178,7 +186,7 @@ def _as_threads(source: Any) -> Threads | list[Thread]:
         source = list(source)
         if all(isinstance(thread, Thread) for thread in source):
             return source
-    threads = source if isinstance(source, Threads) else load_threads(source)
+    threads = load_threads(source)
     for message in threads.unread:
         warnings.warn(f"Not read: {message}", stacklevel=3)
     return threads

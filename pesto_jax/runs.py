@@ -2,10 +2,10 @@
 
 import dataclasses
 import hashlib
+import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,10 +62,12 @@ def train(
     data_dir: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Result:
-    """Trains and tests a model on threads, or on anything that `load_threads` takes. `settings` are `Config`'s fields.
+    """Trains and tests a model on threads, or on anything that `load_threads` takes.
 
-    The same call again resumes. With no `workdir`, the run gets one of its own under runs/.
+    `settings` are `Config`'s fields and the keywords of `load_threads`. The same call again resumes. With no
+    `workdir`, the run gets one of its own under runs/.
     """
+    reading = {name: settings.pop(name) for name in inspect.signature(load_threads).parameters.keys() & settings}
     config = Config.of(**settings)
     config = dataclasses.replace(config, folds=config.fold_count, encoders=",".join(config.encoder_names))
     model_named(config.model)
@@ -73,8 +75,7 @@ def train(
     start = hosts.on_first(load_states, config.init_from)[0] if config.init_from else None
     if start:
         config = _inherit(config, start)
-    is_threads = isinstance(threads, Iterable) and not isinstance(threads, str | pd.DataFrame)
-    threads = _labelled(Threads.of(threads) if is_threads else load_threads(threads, data_dir))
+    threads = _labelled(load_threads(threads, data_dir, **reading))
     labels = tuple(sorted(set(threads.labels)))
     folds = splits.make_folds(threads, config.split, config.fold_count, config.seed)
     if start:
@@ -114,8 +115,10 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
     state = model.fit(job)
     logits = hosts.by_shares(model(job.config, state).logits, job.validation)
     seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
+    # A model that never met a reply would take each one for a source, so it goes on reading sources alone.
+    max_posts = 1 if job.unlabelled.sizes.max() == 1 else job.config.max_posts
     about = {
-        "config": dataclasses.asdict(job.config),
+        "config": dataclasses.asdict(job.config) | {"max_posts": max_posts},
         "labels": list(job.labels),
         "temperature": metrics.calibrate(logits, job.truth(job.validation))[0],
         "seen": sorted(seen),

@@ -54,10 +54,11 @@ class NetworkModel(Model):
         inputs, posts, users = self.featuriser.inputs, self.featuriser.post_scaling, self.featuriser.user_scaling
         usual = {name for name, share in zip(POST_FIELDS, posts.known, strict=True) if share > 0.5}
         usual_for_users = {name for name, share in zip(USER_FIELDS, users.known, strict=True) if share > 0.5}
+        varied = {name for name, scale in zip(POST_FIELDS, posts.scale, strict=False) if scale}
         had = {
             "source text": "text" in inputs,
-            "tree": any(posts.mean[POST_FIELDS.index(name)] > 0 for name in ("is_reply", "is_repost", "delay")),
-            "times": "delay" in usual,
+            "tree": self.config.max_posts != 1 and varied & {"is_reply", "is_repost", "delay", "rank"},
+            "times": "delay" in usual & varied,
             "post counts": usual.intersection(Posts.COLLECTED),
             "account descriptions": "descriptions" in inputs,
             "account counts": self.config.keeps("U") and usual_for_users.intersection(Users.COLLECTED),
