@@ -43,9 +43,12 @@ def tfidf(arrays: Arrays, counts: sparse.csr_matrix) -> sparse.csr_matrix:
 
 def fit_boosting(features: np.ndarray, truth: np.ndarray, seed: int) -> Arrays:
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
 
     features = np.where(np.isnan(features).all(0), 0, features)  # a column with no value cannot be binned
-    return boosting_arrays(HistGradientBoostingClassifier(early_stopping=False, random_state=seed).fit(features, truth))
+    with threadpool_limits(1, "openmp"):  # its threads spin for each other, for ages if a core is busy
+        fitted = HistGradientBoostingClassifier(early_stopping=False, random_state=seed).fit(features, truth)
+    return boosting_arrays(fitted)
 
 
 def boosting_arrays(fitted: Any) -> Arrays:
