@@ -43,6 +43,8 @@ class Config:
     learning_rate: float = 5e-4
     word_rate: float = 15.0
     """Word vectors learn this many times faster, since most are in few steps."""
+    tree_bias_rate: float = 1.0
+    """The tree bias learns this many times faster. At 1 it moves little in a short run."""
     warmup_steps: int | None = None
     """By default a tenth of training."""
 

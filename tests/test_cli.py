@@ -75,7 +75,7 @@ def test_no_label_breaks_a_narrow_pipe_or_commands_the_terminal(tmp_path, monkey
     [
         (["trian"], "Did you mean train"),
         (["train", "--dataset=gosipcop"], "Did you mean gossipcop"),
-        (["train", "--dataset=demo", "--max_posts=-1"], "max_posts must be 0 or more"),
+        (["train", "--dataset=demo", "--preset=papr"], "Did you mean paper"),
         (["predict", "nowhere", "demo"], "not a workdir"),
     ],
 )

@@ -129,6 +129,12 @@ def test_glove_is_downloaded_by_name_and_fills_the_table(tmp_path, server, monke
     assert params["text_cnn"]["word_vectors"][featuriser.vocabulary.words.index("fell")].tolist() == [4, 5, 6]
 
 
+def test_a_checkpoint_opens_under_a_name_with_brackets(tmp_path):
+    state = State({"w": np.arange(3.0)})
+    checkpoints.save(tmp_path / "[2024] desk", 1, state)
+    np.testing.assert_equal(vars(checkpoints.restore(tmp_path / "[2024] desk")), vars(state))
+
+
 def test_a_damaged_or_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
     state = State({"params": {"w": np.arange(3.0)}}, {"note": "é"})
     checkpoints.save(tmp_path, 1, state)

@@ -101,7 +101,7 @@ def test_the_step_lowers_for_accelerators(platform, model):
     network, params, featuriser = model
     network = network.clone(tiling=devices.tiling(platform))
     gradient = devices.map_over_devices(partial(step.gradient_sums, network))
-    update = devices.reduce_over_devices(partial(step.update, 1))
+    update = devices.reduce_over_devices(partial(step.update, network.config))
 
     def whole_step(learner, examples, rate):
         return update(learner, (gradient(learner.params, examples).gradient, rate))

@@ -13,6 +13,9 @@ from pesto_jax.features.metadata import Moments, Scaling
 from pesto_jax.features.tokens import Vocabulary, commonest, tokenise
 from pesto_jax.threads import Thread, Threads
 
+# Past so many posts, a random sample of threads with so many distinct texts settles the vocabulary and the scaling.
+_MANY_POSTS, _ENOUGH_TEXTS = 1_000_000, 300_000
+
 
 def _most_texts(thread: Thread) -> int:
     return max(len(set(thread.posts.text.tolist())), len(set(thread.users.description.tolist())))
@@ -32,6 +35,9 @@ class Featuriser:
     def fit(cls, threads: Threads, config: Config) -> Self:
         threads_with_word: Counter[str] = Counter()
         posts, users, inputs = Moments(), Moments(), set()
+        texts_left = _MANY_POSTS
+        if threads.sizes.sum() > _MANY_POSTS:
+            threads, texts_left = threads[np.random.default_rng(0).permutation(len(threads))], _ENOUGH_TEXTS
         for chunk in threads.chunks():
             for thread in chunk:
                 texts = {*thread.posts.text, *(thread.users.description if config.keeps("U") else ())}
@@ -43,6 +49,8 @@ class Featuriser:
             if config.keeps("U"):
                 held |= {"descriptions": any(joined.users.description), "follows": len(joined.follows) > 0}
             inputs |= {name for name, present in held.items() if present}
+            if (texts_left := texts_left - len(joined.texts[0])) < 0:
+                break
         vocabulary = Vocabulary(commonest(threads_with_word, config.vocabulary), config.max_tokens)
         return cls(config, vocabulary, posts.scaling(), users.scaling(), frozenset(inputs))
 
@@ -51,13 +59,17 @@ class Featuriser:
         follows = "follows" in self.inputs
         return np.array([(len(t), follows * len(t.follows), _most_texts(t)) for t in threads])
 
+    def texts_of(self, threads: Iterable[Thread]) -> list[str]:
+        """The distinct texts that are read."""
+        texts = {""}
+        for thread in threads:
+            texts.update(thread.posts.text, thread.users.description if "descriptions" in self.inputs else ())
+        return sorted(texts)
+
     def encode_ahead(self, threads: Iterable[Thread]) -> None:
         """Frozen encoders are far faster on many texts at once, which they then remember, than on each batch's."""
         if self.embed:
-            texts = {""}
-            for thread in threads:
-                texts.update(thread.posts.text, thread.users.description if "descriptions" in self.inputs else ())
-            self.embed(sorted(texts))
+            self.embed(self.texts_of(threads))
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As arrays and JSON."""

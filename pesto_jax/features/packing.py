@@ -21,7 +21,7 @@ def padded(values: np.ndarray, length: int, fill: int = 0, dtype: type = np.int3
 def pack(
     threads: Sequence[Thread], shape: Shape, featuriser: Featuriser, seeds: np.ndarray | None = None, step_seed: int = 0
 ) -> Batch:
-    """Dropout derives from `seeds`, one for each thread, except on texts: threads share those, so they use the step's."""
+    """Dropout derives from `seeds`, one for each thread. Texts, which threads share, use the step's seed."""
     joined, rows = Joined(threads), shape.rows
     seeds = np.zeros(len(threads), np.uint32) if seeds is None else seeds
 

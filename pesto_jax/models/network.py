@@ -1,7 +1,6 @@
 """Fitting and scoring for a Flax network on packed batches."""
 
 import dataclasses
-from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from pesto_jax import devices
 from pesto_jax.config import Config
-from pesto_jax.encoders.shared import shared_encoder, vectors_from
+from pesto_jax.encoders.standardised import StandardisedVectors
 from pesto_jax.features import packing, word_vectors
 from pesto_jax.features.batch import Shape
 from pesto_jax.features.featuriser import Featuriser
@@ -39,9 +38,11 @@ class NetworkModel(Model):
         featuriser, params = starting_point(job)
         featuriser.encode_ahead(chain(job.train, job.validation))
         params, progress = Training(job, network_for(job.config, params), featuriser, params).run()
-        identities = [shared_encoder(name).identity for name in job.config.encoder_names]
         scaling, about = featuriser.saved()
-        return State({"params": params, "scaling": scaling}, about | progress | {"encoders": identities})
+        arrays = {"params": params, "scaling": scaling}
+        if isinstance(featuriser.embed, StandardisedVectors):
+            arrays["pretrained"], about["encoders"] = featuriser.embed.saved()
+        return State(arrays, about | progress)
 
     def logits(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._on_devices, self.featuriser, threads)
@@ -83,18 +84,18 @@ class NetworkModel(Model):
 
 
 def _restored(config: Config, state: State) -> Featuriser:
-    return _with_encoders(Featuriser.restored(config, state.arrays["scaling"], state.about), state.about["encoders"])
-
-
-def _with_encoders(featuriser: Featuriser, identities: list[dict[str, Any]]) -> Featuriser:
-    if not identities:
+    featuriser = Featuriser.restored(config, state.arrays["scaling"], state.about)
+    if not config.encoder_names:
         return featuriser
-    encoders = [shared_encoder(**identity) for identity in identities]
-
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        return np.hstack(vectors_from(encoders, texts, featuriser.config)) * np.array(list(map(bool, texts)))[:, None]
-
+    embed = StandardisedVectors.restored(config, state.arrays["pretrained"], state.about["encoders"])
     return dataclasses.replace(featuriser, embed=embed)
+
+
+def _fitted(config: Config, threads: Threads) -> Featuriser:
+    featuriser = Featuriser.fit(threads, config)
+    if not config.encoder_names:
+        return featuriser
+    return dataclasses.replace(featuriser, embed=StandardisedVectors.fit(config, featuriser.texts_of(threads)))
 
 
 def network_for(config: Config, params: Any) -> Pesto:
@@ -116,7 +117,7 @@ def starting_point(job: Job) -> tuple[Featuriser, Any]:
             params = params | {"classifier": classifier}
         return featuriser, params
 
-    featuriser = _with_encoders(Featuriser.fit(job.train, config), [{"name": name} for name in config.encoder_names])
+    featuriser = _fitted(config, job.train)
     words = featuriser.vocabulary.words
     vectors = None
     if config.word_vectors != "learned":

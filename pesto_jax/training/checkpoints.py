@@ -21,7 +21,11 @@ def _manager(folder: Path, **options: bool) -> ocp.CheckpointManager:
     settings = ocp.CheckpointManagerOptions(
         max_to_keep=1, create=False, enable_async_checkpointing=False, multiprocessing_options=alone, **options
     )
-    return ocp.CheckpointManager(folder.resolve(), options=settings)
+    folder = folder.resolve()
+    # Orbax finds OCDBT's parts with an unescaped glob, so under a path with "[" it would save what it cannot read.
+    arrays = ocp.PyTreeCheckpointHandler(use_ocdbt="[" not in str(folder), multiprocessing_options=alone)
+    about = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
+    return ocp.CheckpointManager(folder, options=settings, item_handlers={"arrays": arrays, "about": about})
 
 
 def save(folder: Path, step: int, state: State) -> None:

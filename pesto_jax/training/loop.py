@@ -107,7 +107,7 @@ class Training:
         if not math.isfinite(loss):
             raise PestoError(
                 f"The loss stopped being finite before step {step}. The last good checkpoint is kept. "
-                "Train again with a lower --learning_rate."
+                "Train again with a lower --learning_rate, in another --workdir."
             )
         self.progress |= {"step": step, "loss": self.progress["loss"] + loss}
 

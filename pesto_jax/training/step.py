@@ -11,6 +11,7 @@ import numpy as np
 import optax
 
 from pesto_jax import devices
+from pesto_jax.config import Config
 from pesto_jax.features.batch import Array, Batch
 
 ADAM = optax.scale_by_adam()
@@ -41,11 +42,12 @@ def gradient_sums(network: Any, params: Any, examples: tuple[Batch, Array]) -> S
     return Sums(*jax.grad(total_loss, has_aux=True)(params))
 
 
-def update(word_rate: float, learner: Learner, inputs: tuple[Any, Array]) -> Learner:
+def update(config: Config, learner: Learner, inputs: tuple[Any, Array]) -> Learner:
     gradient, learning_rate = inputs
+    faster = {"word_vectors": config.word_rate, "tree_bias": config.tree_bias_rate}
 
     def change(path: Any, direction: jax.Array) -> jax.Array:
-        return -learning_rate * (word_rate if path[-1].key == "word_vectors" else 1) * direction
+        return -learning_rate * faster.get(path[-1].key, 1) * direction
 
     direction, adam = ADAM.update(jax.lax.psum(gradient, devices.AXIS), learner.adam)
     return Learner(optax.apply_updates(learner.params, jax.tree.map_with_path(change, direction)), adam)
@@ -58,7 +60,7 @@ class Stepper:
         network = network.clone(tiling=network.tiling._replace(paired=devices.can_pair()))
         self._gradient = devices.map_over_devices(partial(gradient_sums, network))
         self._add = devices.map_over_devices(lambda _, pair: jax.tree.map(jnp.add, *pair))
-        self._update = devices.reduce_over_devices(partial(update, network.config.word_rate))
+        self._update = devices.reduce_over_devices(partial(update, network.config))
 
     def sums(self, params: Any, rounds: Iterable[tuple[Batch, Array]]) -> Sums:
         """With a row for each local device."""
