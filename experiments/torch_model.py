@@ -88,9 +88,8 @@ class Fusion(nn.Module):
         for part, group in zip(self.qkv(x).split([g.size for g in groups]), groups):
             real = group.whole.real[:, None, None]
             with torch.autocast("cpu", enabled=False):  # this kernel's backward pass is slow in bfloat16 on a CPU
-                z = F.scaled_dot_product_attention(
-                    *group.whole.pad(part.float() if x.is_cpu else part, HEADS), None if real.all() else real
-                )
+                q, k, v = group.whole.pad(part.float() if x.is_cpu else part, HEADS)
+                z = F.scaled_dot_product_attention(q, k, v, None if real.all() else real)
             means.append((z * real.mT).sum(2).flatten(1) / real.sum((1, 2, 3))[:, None])
         return self.out(torch.cat(means))
 
