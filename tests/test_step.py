@@ -93,7 +93,7 @@ def test_scoring_any_sizes_compiles_a_few_shapes(model, monkeypatch):
     threads, params = invent(range(1, 33)), devices.replicate(params)
     alone = np.concatenate([scoring.outputs(network, params, featuriser, threads[[i]]) for i in range(32)])
     chex.assert_trees_all_close(scoring.outputs(network, params, featuriser, threads), alone, atol=1e-4)
-    assert traced == [16, 32]
+    assert traced == [16, 32, 64]
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])

@@ -40,7 +40,8 @@ class Pesto(nn.Module):
             pairs = jnp.concatenate([pairs, users[batch.author]], axis=1)
         thread = self.fusion(pairs, batch.tree, batch.sizes)  # Sec. 4.5
         if self.config.read_source:
-            thread = jnp.concatenate([thread, pairs[jnp.cumsum(batch.sizes) - batch.sizes]], axis=1)
+            source = jnp.where(batch.sizes[:, None] > 0, pairs[jnp.cumsum(batch.sizes) - batch.sizes], 0)
+            thread = jnp.concatenate([thread, source], axis=1)
         return Output(logits=self.classifier(nn.relu(self.hidden(thread))), thread=thread)
 
     def setup(self) -> None:
