@@ -25,11 +25,12 @@ class ChronologicalTransformer(nn.Module):
     @nn.compact
     def __call__(self, posts: jax.Array, tree: Tree, seeds: jax.Array, *, train: bool) -> jax.Array:
         view = visibility.chronological_view(tree) if self.chronological else visibility.whole_thread_view(tree)
-        alpha, bias, layout = None, None, tiles.cut(view, self.tiling)
         if self.tree_bias:
             alpha = self.param("tree_bias", nn.initializers.zeros, (2 * self.max_depth + 2,))
             scaled = alpha * (posts.shape[1] // self.heads) ** -0.5
             layout, bias = tiles.cut_with_bias(view, self.tiling, scaled, one_way=self.chronological)
+        else:
+            alpha, bias, layout = None, None, tiles.cut(view, self.tiling)
         self.sow("attention", "view", (view, alpha))
         for index in range(self.layers):
             layer = Layer(self.heads, self.feed_forward, self.dropout, self.connection_dropping, name=f"layer_{index}")

@@ -74,7 +74,7 @@ class SimpleModel(Model):
     def relies_on(self) -> list[str]:
         kinds = {"source text": "words", "account ids": "accounts"}
         learned = [kind for kind, terms in kinds.items() if len(self.params["tfidf"][terms]["terms"]) > 1]
-        return learned + self.state.about.get("cascade_inputs", [])
+        return learned + self.state.about["cascade_inputs"]
 
     def unknown_words(self, thread: Thread) -> float:
         hasher = HashingVectorizer(n_features=_HASHES, alternate_sign=False)
