@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from pesto_jax import splits
+from pesto_jax import metrics, splits
 from pesto_jax.threads import Threads
 
 RESAMPLES = 1000
-FEW_GROUPS = 10  # fewer say little of the spread, and one says that there is none, so their threads are resampled too
 _WEIGHTS_AT_ONCE = 2_000_000
 
 
@@ -53,7 +52,9 @@ def _weights(group: np.ndarray, random: np.random.Generator) -> Iterator[np.ndar
     for done in range(0, RESAMPLES, step):
         rows = min(step, RESAMPLES - done)
         weights = _times_drawn(count, rows, random)[:, group]
-        for members in (np.flatnonzero(group == index) for index in range(count if count < FEW_GROUPS else 0)):
+        # A few groups understate the spread, and one has none, so their threads are resampled too.
+        for index in range(count if count < metrics.FEW_GROUPS else 0):
+            members = np.flatnonzero(group == index)
             weights[:, members] *= _times_drawn(len(members), rows, random)
         yield weights.astype(float)
 
@@ -77,10 +78,7 @@ class _Scorer:
     def scores(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         weights = weights[:, self.rows]
         hits, claims = weights @ (self.truth * self.predicted), weights @ (self.truth + self.predicted)
-        scores = {
-            "accuracy": hits.sum(1) / weights.sum(1),
-            "macro_f1": np.nansum(2 * hits / claims, axis=1) / (claims > 0).sum(1),
-        }
+        scores = dict(zip(("accuracy", "macro_f1"), metrics.accuracy_and_macro_f1(hits, claims), strict=True))
         if self.truth.shape[1] == 2:
             negative, positive = (np.add.reduceat(weights * side, self.ties, axis=1) for side in self.truth.T)
             in_order = (positive * (negative.cumsum(1) - negative / 2)).sum(1)

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pesto_jax import devices, folders, hosts, metrics, splits
+from pesto_jax import devices, folders, hosts, intervals, metrics, results, splits
 from pesto_jax.config import Config
 from pesto_jax.data import load_threads
-from pesto_jax.detector import Detector, load, load_states, verdict_columns
+from pesto_jax.detector import Detector, load_states, verdict_columns
 from pesto_jax.encoders.shared import SharedEncoder, shared_encoder
 from pesto_jax.errors import PestoError
+from pesto_jax.evaluation.audit import audit
 from pesto_jax.evaluation.deadlines import window
+from pesto_jax.evaluation.early import EarlyDetection
 from pesto_jax.features.source_post import duplicate_groups
-from pesto_jax.files import replacing, write_json
 from pesto_jax.models import model_named
-from pesto_jax.reports.run import report
-from pesto_jax.reports.summary import summary
-from pesto_jax.spreadsheets import write_csv
+from pesto_jax.results import Result
 from pesto_jax.threads import Threads
 from pesto_jax.training import checkpoints
 from pesto_jax.training.job import Job, State
@@ -41,20 +40,6 @@ _INHERITED = (
 )
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    workdir: Path
-    metrics: dict[str, Any]
-    predictions: pd.DataFrame
-
-    @property
-    def detector(self) -> Detector:
-        return load(self.workdir)
-
-    def __repr__(self) -> str:
-        return summary(self.metrics, self.workdir)
-
-
 def train(
     threads: Any,
     workdir: str | os.PathLike[str] | None = None,
@@ -64,8 +49,8 @@ def train(
 ) -> Result:
     """Trains and tests a model on threads, or on anything that `load_threads` takes.
 
-    `settings` are `Config`'s fields and the keywords of `load_threads`. The same call again resumes. With no
-    `workdir`, the run gets one of its own under runs/.
+    `settings` are `Config`'s fields and the keywords of `load_threads`. The same call again resumes, or gives
+    a finished run's stored result. With no `workdir`, the run gets one of its own under runs/.
     """
     reading = {name: settings.pop(name) for name in inspect.signature(load_threads).parameters.keys() & settings}
     config = Config.of(**settings)
@@ -94,20 +79,35 @@ def train(
     unlabelled = threads[np.argsort(threads.ids)]
     with ExitStack() as held:
         hosts.on_first(folder.claim, record, held)
-        tested = []
+        if result := hosts.on_first(_finished, folder, threads, folds, labels):
+            return result
+        tested, early = [], EarlyDetection(threads, config)
         for index, fold in enumerate(folds):
             title = f"Fold {index + 1} of {len(folds)}" if len(folds) > 1 else "Training"
             parts = threads[fold.train], threads[fold.validation]
             job = Job(config, labels, *parts, folder.fold(index), unlabelled, title, folders.data_dir(data_dir), start)
             untested = threads[np.setdiff1d(np.arange(len(threads)), fold.test)]  # with the copies that it left out
             state = hosts.on_first(checkpoints.restore, folder.best(index)) or _fit(job, folder.best(index), untested)
-            tested.append(_test(job, state, fold.name, threads[fold.test]))
+            tested.append(_test(job, state, fold.name, threads[fold.test], early))
         predictions = pd.concat([table for table, _ in tested], ignore_index=True)
         about = {"model": config.model, "dataset": threads.name, "synthetic": threads.synthetic, "split": config.split}
         scores = _scores(predictions, labels) | about | {"threads_cut": cut, "folds": [fold for _, fold in tested]}
+        groups = intervals.resampling_groups(threads, config.split)
+        scores |= {
+            "intervals": intervals.intervals([predictions], groups),
+            "test_groups": groups.loc[predictions["thread_id"]].nunique(),
+            "audit": audit(threads, folds),
+            "early": early.curves(pd.Index(labels).get_indexer(predictions["label"]), len(labels)),
+        }
         result = Result(folder.path, scores, predictions)
-        hosts.on_first(_write, result)
+        hosts.on_first(results.write, result)
     return result
+
+
+def _finished(folder: Workdir, threads: Threads, folds: list[splits.Fold], labels: tuple[str, ...]) -> Result | None:
+    if not all(folder.best(index).exists() for index in range(len(folds))):
+        return None
+    return results.stored(folder.path, threads.ids[np.concatenate([fold.test for fold in folds])], labels)
 
 
 def _fit(job: Job, best: Path, untested: Threads) -> State:
@@ -128,9 +128,13 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
     return state
 
 
-def _test(job: Job, state: State, fold: str, threads: Threads) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _test(
+    job: Job, state: State, fold: str, threads: Threads, early: EarlyDetection
+) -> tuple[pd.DataFrame, dict[str, Any]]:
     """One fold's predictions and its entry in metrics.json."""
-    verdicts = verdict_columns(hosts.by_shares(Detector([state]).probabilities, threads), job.labels)
+    verdicts = verdict_columns(
+        early.test(partial(hosts.by_shares, Detector([state]).probabilities), threads), job.labels
+    )
     predictions = pd.DataFrame({"thread_id": threads.ids, "fold": fold, "label": threads.labels} | verdicts)
     progress = {name: state.about[name] for name in ("best_epoch", "history") if name in state.about}
     sizes = {"fold": fold, "train": len(job.train), "validation": len(job.validation)}
@@ -196,14 +200,6 @@ def _without_duplicates(folds: list[splits.Fold], threads: Threads) -> list[spli
     return kept
 
 
-def _write(result: Result) -> None:
-    with replacing(result.workdir / "predictions.csv") as scratch:
-        write_csv(result.predictions, scratch)
-    with replacing(result.workdir / "report.html") as scratch:
-        scratch.write_text(report(result.metrics, result.predictions), encoding="utf-8")
-    write_json(result.workdir / "metrics.json", result.metrics)
-
-
 def _labelled(threads: Threads) -> Threads:
     if (repeated := threads.table["id"].duplicated().to_numpy()).any():
         raise PestoError(f"Two threads have the id {threads.ids[repeated][0]!r}.")
@@ -227,8 +223,8 @@ def _inherit(config: Config, start: State) -> Config:
 
 
 def _own_workdir(record: dict[str, Any]) -> Path:
-    name = re.sub(r"\W+", "_", record["data"]["name"])[-40:]
-    return Path("runs") / f"{name}-{record['model']}-{hashlib.sha256(repr(record).encode()).hexdigest()[:8]}"
+    name, model = (re.sub(r"\W+", "_", text)[-40:] for text in (record["data"]["name"], record["model"]))
+    return Path("runs") / f"{name}-{model}-{hashlib.sha256(repr(record).encode()).hexdigest()[:8]}"
 
 
 def _say(message: str) -> None:

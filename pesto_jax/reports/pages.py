@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from pesto_jax.reports.summary import RULES, interval
+
 
 def percent(probability: float) -> str:
     """A score never reads as a certainty."""
@@ -39,7 +41,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, points=points, duration=duration, counted=counted)
+    environment.filters.update(percent=percent, points=points, duration=duration, counted=counted, interval=interval)
+    environment.globals.update(RULES=RULES)
     return environment
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 
 from pesto_jax.reports import pages
 from pesto_jax.reports.charts import PERCENT_TICKS, Chart, Line, spread
+from pesto_jax.reports.early import early_charts
+from pesto_jax.reports.summary import about_intervals, shortcut
 
 _MISTAKES = 20
 _THREADS_PER_BIN, _MOST_BINS = 25, 10
@@ -22,6 +24,9 @@ def report(scores: dict[str, Any], predictions: pd.DataFrame) -> str:
         "run.html",
         scores=scores,
         labels=labels,
+        about_intervals=about_intervals(scores),
+        shortcut=shortcut(scores),
+        early=early_charts({scores["model"]: scores["early"]}, whole={scores["model"]: scores["accuracy"]}),
         learning=_learning_charts(histories) if histories else {},
         calibration=_calibration_chart(table["confidence"].to_numpy(), right),
         mistakes=table[~right].nlargest(_MISTAKES, "confidence").to_dict("records"),

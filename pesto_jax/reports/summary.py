@@ -1,7 +1,21 @@
 """Scores and data sets as a few lines of text."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from pesto_jax.metrics import FEW_GROUPS
+
+# All that each of the audit's rules knows.
+RULES = {
+    "majority": "the commonest label",
+    "date": "the source's date",
+    "event": "the thread's event",
+    "author": "the source's author",
+    "account": "whether one account takes part",
+    "missing": "which fields are missing",
+}
+_NEAR = 0.05  # in macro-F1, since with a rare class every rule is near in accuracy
 
 
 def _table(rows: dict[str, Any]) -> list[str]:
@@ -9,20 +23,53 @@ def _table(rows: dict[str, Any]) -> list[str]:
     return [f"  {name:<{width}}  {value}" for name, value in rows.items()]
 
 
+def interval(ends: Sequence[float]) -> str:
+    return f"{ends[0]:.3f} to {ends[1]:.3f}"
+
+
 def score_lines(scores: dict[str, Any]) -> list[str]:
+    def shown(name: str) -> str:
+        ends = scores.get("intervals", {}).get(name)
+        return f"{scores[name]:.3f}" + (f"  [{interval(ends)}]" if ends else "")
+
     rows = {
-        "accuracy": f"{scores['accuracy']:.3f}  (always answering the commonest label: {scores['majority_rate']:.3f})",
-        "macro-F1": f"{scores['macro_f1']:.3f}",
+        "accuracy": f"{shown('accuracy')}  (always answering the commonest label: {scores['majority_rate']:.3f})",
+        "macro-F1": shown("macro_f1"),
     }
     rows |= {f"F1, {label}": f"{f1:.3f}" for label, f1 in scores["f1"].items()}
-    return _table(rows | ({"ROC-AUC": f"{scores['roc_auc']:.3f}"} if "roc_auc" in scores else {}))
+    return _table(rows | ({"ROC-AUC": shown("roc_auc")} if "roc_auc" in scores else {}))
+
+
+def about_intervals(scores: dict[str, Any]) -> str:
+    groups = scores["test_groups"]
+    if groups == scores["threads"]:
+        return "95% intervals, from resampling the test threads."
+    if groups < FEW_GROUPS:
+        return f"95% intervals, which are rough: the test threads form only {groups} group{'s' * (groups > 1)}."
+    return f"95% intervals, from resampling the {groups:,} groups of test threads."
+
+
+def shortcut(scores: dict[str, Any]) -> str:
+    """A sentence on the best of the audit's rules that come near the model, or nothing if none does."""
+    lows = {name: scores["intervals"][name][0] for name in ("accuracy", "macro_f1")}
+    lows["macro_f1"] = min(lows["macro_f1"], scores["macro_f1"] - _NEAR)
+    rules = scores["audit"]["rules"]
+    near = [name for name, rule in rules.items() if rule and any(rule[score] >= low for score, low in lows.items())]
+    if not near:
+        return ""
+    best = max(near, key=lambda name: rules[name]["accuracy"])
+    return (
+        f"A rule that knows only {RULES[best]} has accuracy {rules[best]['accuracy']:.3f} here, against the model's "
+        f"{scores['accuracy']:.3f}, so this score does not show that the model understands the threads."
+    )
 
 
 def summary(scores: dict[str, Any], workdir: Path) -> str:
     folds = f" over {len(scores['folds'])} folds" if len(scores["folds"]) > 1 else ""
     data = scores["dataset"] + " (synthetic)" * scores["synthetic"]
     heading = f"{scores['model']} on {data}, {scores['split']} split, {scores['threads']:,} test threads{folds}:"
-    return "\n".join([heading, *score_lines(scores), f"Scores, predictions and checkpoints are in {workdir}"])
+    lines = [heading, *score_lines(scores), f"Brackets hold {about_intervals(scores)}", shortcut(scores)]
+    return "\n".join([*filter(None, lines), f"Scores, predictions, report.html and checkpoints are in {workdir}"])
 
 
 def description(about: dict[str, Any]) -> str:
