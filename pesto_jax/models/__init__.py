@@ -1,8 +1,10 @@
 """Every model, behind one interface. Adding one is a file and a line in this table."""
 
 from importlib import import_module
+from typing import Any
 
 from pesto_jax.config import check_name
+from pesto_jax.errors import PestoError
 from pesto_jax.models.base import Model
 
 # By name, so that using one model imports no other's libraries.
@@ -10,9 +12,41 @@ MODELS = {
     "pesto": ("network", "NetworkModel"),
     "nlpbk": ("nlpbk", "NlpbkModel"),
     "simple": ("simple", "SimpleModel"),
+    "rvnn": ("neural_baselines", "RvnnModel"),
+    "ppc": ("neural_baselines", "PpcModel"),
+    "bigcn": ("neural_baselines", "BigcnModel"),
+    "dcm": ("neural_baselines", "DcmModel"),
+    "dtc": ("handcrafted", "DtcModel"),
+    "svm_ts": ("handcrafted", "SvmTsModel"),
+    "svm_tk": ("svm_tk", "SvmTkModel"),
 }
 
 
 def model_named(name: str) -> type[Model]:
-    module, model = MODELS[check_name("model", name, MODELS)]
+    """Never runs a user's code, so the name may come from anyone's workdir."""
+    module, model = ("own", "OwnModel") if is_own(name) else MODELS[check_name("model", name, MODELS)]
     return getattr(import_module(f"{__name__}.{module}"), model)
+
+
+def is_own(name: str) -> bool:
+    return ":" in name
+
+
+def model_name(model: Any) -> str:
+    """Config.model for a model's name, file.py:Class, or a Flax module's class or instance."""
+    if isinstance(model, str) and not is_own(model):
+        if model.lower().endswith(".py"):
+            raise PestoError(f"Name the module's class too, as in {model}:MyModel.")
+        return check_name("model", model, MODELS)
+    from pesto_jax.models import own_code
+
+    return own_code.given(model).name
+
+
+def code_digest(name: str) -> str:
+    """Changes with the code and field values of a user's module. Empty for a model of this package."""
+    if not is_own(name):
+        return ""
+    from pesto_jax.models import own_code
+
+    return own_code.given(name).digest

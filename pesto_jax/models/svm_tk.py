@@ -1,0 +1,135 @@
+"""SVM-TK: an SVM on the propagation tree kernel."""
+
+import sys
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.svm import SVC
+
+from pesto_jax import hosts
+from pesto_jax.features.forest import Forest
+from pesto_jax.features.tree_kernel import Similarity, kernel, self_kernel
+from pesto_jax.models import classical
+from pesto_jax.models.baseline import LOGITS_PER_MARGIN, Baseline, merit, usual_inputs
+from pesto_jax.threads import Threads
+from pesto_jax.training.job import Job, State
+
+# The kernel's cost grows with the square of each.
+MOST_POSTS = 32
+MOST_THREADS = 2000
+_SEARCH_THREADS = 300  # of training and of validation, to choose the node similarity on
+
+_READS = "source text", "reply text", "tree", "times", "account descriptions", "account counts"
+_BLENDS = 0.01, 0.1, 0.5, 0.9
+_MINUTES = 1000, 30, 30_000  # the blend is chosen at the first
+_POWERS = 1, 0.25, 0.06
+_INVERSE_PENALTIES = 1, 10
+
+
+class _Labelled(NamedTuple):
+    forest: Forest
+    truth: np.ndarray
+
+    def first(self, threads: int) -> "_Labelled":
+        return _Labelled(self.forest.trees(np.arange(len(self.truth))[:threads]), self.truth[:threads])
+
+
+class _Machine(NamedTuple):
+    merit: tuple[float, float]
+    chosen: dict[str, float]
+    svm: classical.Arrays
+    own: np.ndarray  # each training tree's kernel with itself
+
+
+class SvmTkModel(Baseline):
+    needs = ("tree",)
+
+    @classmethod
+    def fit(cls, job: Job) -> State:
+        parts = [_sample(threads, job.config.seed) for threads in (job.train, job.validation)]
+        caps = {"threads_cut": int((parts[0].sizes > MOST_POSTS).sum()), "left_out": len(job.train) - len(parts[0])}
+        _announce(job, **caps)
+        train, validation = (_Labelled(Forest.of(list(_capped(part))), job.truth(part)) for part in parts)
+        similarity = _search(train.first(_SEARCH_THREADS), validation.first(_SEARCH_THREADS))
+        machine = _best_machine(train, validation, similarity)
+        # A tree with no weight stays only if all have none, since an array cannot be empty.
+        weight = abs(machine.svm["kernel"]).max(1)
+        support = np.flatnonzero((weight > 0) | (weight == weight.max()))
+        params = {
+            "support": train.forest.without_own_phrases().trees(support).arrays(),
+            "own": machine.own[support],
+            "svm": machine.svm | {"kernel": machine.svm["kernel"][support]},
+        }
+        about = {"chosen": machine.chosen, "inputs": usual_inputs(_capped(parts[0]), _READS)}
+        return State({"params": params}, about | {"caps": {"posts": MOST_POSTS, "threads": MOST_THREADS} | caps})
+
+    def logits(self, threads: Threads) -> np.ndarray:
+        chosen, support, logits = self.state.about["chosen"], Forest.restored(self.params["support"]), []
+        similarity = Similarity(chosen["blend"], chosen["minutes"])
+        for chunk in _capped(threads, self.state.about["caps"]["posts"]).chunks():
+            cosines = _cosines(Forest.of(chunk), support, self.params["own"], similarity)
+            logits.append(classical.linear_logits(self.params["svm"], cosines ** chosen["power"]))
+        return np.concatenate(logits)
+
+
+def fit_machines(gram: np.ndarray, truth: np.ndarray, inverse_penalty: float) -> classical.Arrays:
+    """Each class against the rest, as weights on the kernel's columns. Two classes need one machine."""
+    classes = np.unique(truth)
+    sides = [truth == label for label in (classes[1:] if len(classes) == 2 else classes)]
+    weights, bias = np.zeros((len(truth), len(sides))), np.zeros(len(sides))
+    for column, side in enumerate(sides):
+        fitted = SVC(C=inverse_penalty, kernel="precomputed").fit(gram, side)
+        weights[fitted.support_, column], bias[column] = fitted.dual_coef_[0], fitted.intercept_[0]
+    return {"kernel": LOGITS_PER_MARGIN * weights, "bias": LOGITS_PER_MARGIN * bias}
+
+
+def _search(train: _Labelled, validation: _Labelled) -> Similarity:
+    """The blend first, and then the time scale."""
+
+    @cache
+    def worth(similarity: Similarity) -> Any:
+        return _best_machine(train, validation, similarity).merit
+
+    best = max((Similarity(blend, _MINUTES[0]) for blend in _BLENDS), key=worth)
+    return max((Similarity(best.blend, minutes) for minutes in _MINUTES), key=worth)
+
+
+def _best_machine(train: _Labelled, validation: _Labelled, similarity: Similarity) -> _Machine:
+    gram = kernel(train.forest, train.forest, similarity)
+    own = gram.diagonal().copy()
+    gram /= np.sqrt(np.outer(own, own))
+    cosines, machines = _cosines(validation.forest, train.forest.without_own_phrases(), own, similarity), []
+    # Products over children span many orders of magnitude. Without a root of them, a tree may be like only itself.
+    for power, penalty in product(_POWERS, _INVERSE_PENALTIES):
+        svm = fit_machines(gram**power, train.truth, penalty)
+        worth = merit(classical.linear_logits(svm, cosines**power), validation.truth)
+        machines.append(_Machine(worth, similarity._asdict() | {"power": power, "C": penalty}, svm, own))
+    return max(machines, key=lambda machine: machine.merit)
+
+
+def _cosines(forest: Forest, support: Forest, own: np.ndarray, similarity: Similarity) -> np.ndarray:
+    return kernel(forest, support, similarity) / np.sqrt(np.outer(self_kernel(forest, similarity), own))
+
+
+def _capped(threads: Threads, posts: int = MOST_POSTS) -> Threads:
+    return threads.until(posts=posts, keep_counts=True)
+
+
+def _sample(threads: Threads, seed: int) -> Threads:
+    """Up to MOST_THREADS, shuffled so that any first few hold every class, in about its share."""
+    shuffled = threads[np.random.default_rng(seed).permutation(len(threads))]
+    classes = pd.Series(shuffled.labels).groupby(shuffled.labels)
+    progress = (classes.cumcount() / classes.transform("size")).to_numpy()
+    return shuffled[np.argsort(progress, kind="stable")[:MOST_THREADS]]
+
+
+def _announce(job: Job, threads_cut: int, left_out: int) -> None:
+    caps = [f"learns from {MOST_THREADS:,} of the {len(job.train):,} training threads"] * bool(left_out)
+    caps += [f"reads a thread's first {MOST_POSTS} posts, which cuts {threads_cut:,} that it learns from"] * bool(
+        threads_cut
+    )
+    if caps and hosts.is_first():
+        print(f"{job.title}: svm_tk {', and '.join(caps)}.", file=sys.stderr)
