@@ -44,7 +44,7 @@ def main() -> None:
     with stage("set up"), tempfile.TemporaryDirectory() as folder:
         job = Job(config, labels, threads, threads, Path(folder), unlabelled=threads)
         featuriser, params = starting_point(job)
-        training = Training(job, network_for(config, params), featuriser, params)
+        training = Training(job, network_for(featuriser, len(labels), params), featuriser, params)
     if not args.steps:
         with stage("score"):
             scoring.outputs(training.network, training.learner.params, featuriser, threads)

@@ -17,7 +17,8 @@ NLPBK_FOLDS = 12
 @dataclass(frozen=True)
 class Config:
     model: str = "pesto"
-    """pesto; nlpbk: frozen encoders on the source post; or simple: a stack of classical models."""
+    """pesto; nlpbk: frozen encoders on the source post; simple: a stack of classical models; a baseline: dtc, svm_ts,
+    svm_tk, rvnn, ppc, bigcn or dcm, each with defaults of its own; or your own Flax module, as file.py:Class."""
     preset: Literal["default", "paper"] = "default"
     """paper takes every value that the paper states. Any other flag overrides it."""
     split: Literal["grouped", "random", "event", "time", "official"] = "grouped"
@@ -47,6 +48,8 @@ class Config:
     """The tree bias learns this many times faster. At 1 it moves little in a short run."""
     warmup_steps: int | None = None
     """By default a tenth of training."""
+    l2: float = 0.0
+    """Adds this much of each weight to its gradient."""
 
     word_vectors: str = "learned"
     """learned, glove.twitter.27B.100d, glove.6B.100d, or a file in GloVe's text format."""
@@ -72,6 +75,8 @@ class Config:
     graph_layers: int = 2
     max_depth: int = 16
     """Relatives this many levels apart, or more, share one tree bias."""
+    spreaders: int = 40
+    """ppc reads the authors of each thread's first so many posts."""
 
     dropout: float = 0.2
     word_dropout: float = 0.25
@@ -134,11 +139,13 @@ class Config:
 
     @classmethod
     def of(cls, **settings: Any) -> "Config":
-        """The named preset, overridden by the other settings."""
+        """The named preset, overridden by the model's own defaults, and those by the other settings."""
         for name in settings:
             check_name("setting", name, (field.name for field in dataclasses.fields(cls)))
         preset = check_name("preset", settings.get("preset", "default"), PRESETS)
-        return cls(**PRESETS[preset] | settings)
+        if (own := MODEL_DEFAULTS.get(str(settings.get("model")))) is None:
+            return cls(**PRESETS[preset] | settings)
+        return cls(**PRESETS[preset] | own | settings | _READS_WORDS)
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -165,7 +172,30 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_MAY_BE_ZERO = {"folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}
+# A baseline reads words, even in a comparison in which pesto reads only encoders' vectors.
+_READS_WORDS = {"cnn": True, "encoders": ""}
+# Every setting that a preset changes and a neural baseline reads is here, so that each preset gives it the same run.
+_BASELINE: dict[str, Any] = {
+    "without": "U,DS",
+    "cascade_features": False,
+    "word_vectors": "learned",
+    "vocabulary": 5000,
+    "warmup_steps": None,
+    "word_rate": 1.0,
+    "heads": 2,
+    "dropout": 0.5,
+    "word_dropout": 0.25,
+    "text_dropout": 0.3,
+    "connection_dropping": 0.2,
+}
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "rvnn": _BASELINE | {"width": 100, "batch_size": 32, "learning_rate": 5e-3},
+    "ppc": _BASELINE | {"width": 32, "batch_size": 32, "learning_rate": 5e-3},
+    "bigcn": _BASELINE | {"width": 64, "batch_size": 128, "learning_rate": 1e-2, "l2": 1e-4, "patience": 10},
+    "dcm": _BASELINE | {"width": 64, "batch_size": 32, "learning_rate": 2e-3, "word_rate": 15.0},
+}
+
+_MAY_BE_ZERO = {"l2", "folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}
 _RATES = {"dropout", "word_dropout", "text_dropout", "connection_dropping"}
 
 

@@ -10,10 +10,11 @@ from pesto_jax.config import Config
 
 
 def main(arguments: Sequence[str]) -> None:
-    # The preset comes first, because it supplies the other flags' defaults.
+    # The preset and the model come first, because they supply the other flags' defaults.
     parser = argparse.ArgumentParser("pesto train", add_help=False, allow_abbrev=False)
     parser.add_argument("--preset", default="default")
-    defaults = Config.of(preset=parser.parse_known_args(arguments)[0].preset)
+    parser.add_argument("--model", default="pesto")
+    defaults = Config.of(**vars(parser.parse_known_args(arguments)[0]))
 
     def train(
         dataset: str, workdir: Path | None = None, reading: Reading = DEFAULT, settings: Config = defaults

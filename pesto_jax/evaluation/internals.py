@@ -15,6 +15,7 @@ from pesto_jax.features.batch import Batch
 from pesto_jax.layers import visibility
 from pesto_jax.models.base import Model
 from pesto_jax.models.network import NetworkModel
+from pesto_jax.networks.pesto import Pesto
 from pesto_jax.threads import Strings, Thread
 
 MOST_POSTS = 1024  # 170 MB at the paper's sizes
@@ -77,6 +78,6 @@ def tree_biases(model: Model) -> pd.Series:
 
 
 def _pesto(model: Model, wanted: str) -> NetworkModel:
-    if not isinstance(model, NetworkModel) or "transformer" not in model.params:
+    if not isinstance(model, NetworkModel) or not isinstance(model.network, Pesto):
         raise PestoError(f"The {model.config.model} model has no {wanted}.")
     return model

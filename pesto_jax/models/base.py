@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from pesto_jax.training.job import Job, State
 
 
 class Model(ABC):
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The kinds of input, as `pesto inspect` names them, without which this model's result means little."""
+
     def __init__(self, config: Config, state: State) -> None:
         self.config, self.state = config, state
 

@@ -1,9 +1,10 @@
 """Fitting and scoring for a Flax network on packed batches."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -11,12 +12,14 @@ import numpy as np
 from pesto_jax import devices
 from pesto_jax.config import Config
 from pesto_jax.encoders.standardised import StandardisedVectors
+from pesto_jax.errors import PestoError
 from pesto_jax.features import packing, word_vectors
 from pesto_jax.features.batch import Shape
 from pesto_jax.features.featuriser import Featuriser
 from pesto_jax.features.metadata import POST_FIELDS, USER_FIELDS
 from pesto_jax.features.tokens import tokenise
 from pesto_jax.models.base import Model
+from pesto_jax.networks.base import Network
 from pesto_jax.networks.pesto import Pesto
 from pesto_jax.threads import Posts, Thread, Threads, Users
 from pesto_jax.training import scoring
@@ -26,23 +29,38 @@ _POSTS_FOR_WORDS = 50  # enough to tell a thread's language and subject
 
 
 class NetworkModel(Model):
+    architecture: ClassVar[type[Network]] = Pesto
+
     def __init__(self, config: Config, state: State) -> None:
         super().__init__(config, state)
         self.featuriser = _restored(config, state)
-        self.network = network_for(config, self.params)
+        self.network = network_for(self.featuriser, len(state.about["labels"]), self.params, self.builder())
+
+    def builder(self) -> Callable[..., Any]:
+        """Makes the network from the fields of a Network."""
+        return self.architecture
+
+    def reads(self, kind: str) -> bool:
+        """Whether the network looks at this kind of input, where a batch has it."""
+        return True
 
     @classmethod
     def fit(cls, job: Job) -> State:
+        return cls.fit_network(job, cls.architecture)
+
+    @staticmethod
+    def fit_network(job: Job, build: Callable[..., Any]) -> State:
         from pesto_jax.training.loop import Training  # scoring alone needs neither Optax nor TensorBoard
 
-        featuriser, params = starting_point(job)
+        featuriser, params = starting_point(job, build)
         featuriser.encode_ahead(chain(job.train, job.validation))
-        params, progress = Training(job, network_for(job.config, params), featuriser, params).run()
+        network = network_for(featuriser, len(job.labels), params, build)
+        params, progress = Training(job, network, featuriser, params).run()
         scaling, about = featuriser.saved()
         arrays = {"params": params, "scaling": scaling}
         if isinstance(featuriser.embed, StandardisedVectors):
             arrays["pretrained"], about["encoders"] = featuriser.embed.saved()
-        return State(arrays, about | progress)
+        return State(arrays, about | progress | {"labels": list(job.labels)})
 
     def logits(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._on_devices, self.featuriser, threads)
@@ -56,20 +74,21 @@ class NetworkModel(Model):
         usual = {name for name, share in zip(POST_FIELDS, posts.known, strict=True) if share > 0.5}
         usual_for_users = {name for name, share in zip(USER_FIELDS, users.known, strict=True) if share > 0.5}
         varied = {name for name, scale in zip(POST_FIELDS, posts.scale, strict=False) if scale}
+        reads_accounts = self.config.keeps("U") or "account counts" in self.needs
         had = {
             "source text": "text" in inputs,
             "tree": self.config.max_posts != 1 and varied & {"is_reply", "is_repost", "delay", "rank"},
             "times": "delay" in usual & varied,
             "post counts": usual.intersection(Posts.COLLECTED),
             "account descriptions": "descriptions" in inputs,
-            "account counts": self.config.keeps("U") and usual_for_users.intersection(Users.COLLECTED),
+            "account counts": reads_accounts and usual_for_users.intersection(Users.COLLECTED),
             "follows": "follows" in inputs,
         }
-        return [name for name, present in had.items() if present]
+        return [name for name, present in had.items() if present and self.reads(name)]
 
     def unknown_words(self, thread: Thread) -> float:
         """Links, handles and punctuation do not count: they are alike in every language."""
-        has_vocabulary_alone = "text" in self.featuriser.inputs and not self.featuriser.embed
+        has_vocabulary_alone = "source text" in self.relies_on and not self.featuriser.embed
         texts = set(thread.posts.text[:_POSTS_FOR_WORDS]) if has_vocabulary_alone else ()
         words = [token for text in texts for token in tokenise(text, self.config.max_tokens) if token[0].isalpha()]
         return 1 - sum(map(self._words.__contains__, words)) / len(words) if words else 0.0
@@ -98,12 +117,20 @@ def _fitted(config: Config, threads: Threads) -> Featuriser:
     return dataclasses.replace(featuriser, embed=StandardisedVectors.fit(config, featuriser.texts_of(threads)))
 
 
-def network_for(config: Config, params: Any) -> Pesto:
-    words, word_width = params["text_cnn"]["word_vectors"].shape
-    return Pesto(config, len(params["classifier"]["bias"]), words, word_width, devices.tiling())
+def network_for(featuriser: Featuriser, classes: int, params: Any, build: Callable[..., Any] = Pesto) -> Any:
+    config, table = featuriser.config, _word_table(params)
+    # Rounded up, so that folds with slightly different vocabularies share their compilations.
+    rows = min(1 << len(featuriser.vocabulary.words).bit_length(), config.vocabulary)
+    width = word_vectors.LEARNED_WIDTH if table is None else table.shape[-1]
+    return build(config, classes, rows, width, devices.tiling())
 
 
-def starting_point(job: Job) -> tuple[Featuriser, Any]:
+def _word_table(params: Any) -> np.ndarray | None:
+    leaves = jax.tree.leaves_with_path(params)
+    return next((leaf for path, leaf in leaves if getattr(path[-1], "key", None) == "word_vectors"), None)
+
+
+def starting_point(job: Job, build: Callable[..., Any] = Pesto) -> tuple[Featuriser, Any]:
     config = job.config
     if job.start:
         featuriser = _restored(config, job.start)
@@ -118,20 +145,22 @@ def starting_point(job: Job) -> tuple[Featuriser, Any]:
         return featuriser, params
 
     featuriser = _fitted(config, job.train)
+    network = network_for(featuriser, len(job.labels), {}, build)
+    params = initial_params(network, featuriser, job.train)
+    if config.word_vectors == "learned" or _word_table(params) is None:
+        return featuriser, params
     words = featuriser.vocabulary.words
-    vectors = None
-    if config.word_vectors != "learned":
-        vectors = word_vectors.read(word_vectors.locate(config.word_vectors, job.data_dir), words, config.seed)
-    # Rounded up, so that folds with slightly different vocabularies share their compilations.
-    rows = min(1 << len(words).bit_length(), config.vocabulary)
-    width = word_vectors.LEARNED_WIDTH if vectors is None else vectors.shape[1]
-    params = initial_params(Pesto(config, len(job.labels), rows, width, devices.tiling()), featuriser, job.train)
-    if vectors is not None:
-        params["text_cnn"]["word_vectors"][: len(words)] = vectors
+    vectors = word_vectors.read(word_vectors.locate(config.word_vectors, job.data_dir), words, config.seed)
+    if vectors.shape[1] != network.word_width:
+        params = initial_params(network.clone(word_width=vectors.shape[1]), featuriser, job.train)
+    table = _word_table(params)
+    if table is None or table.shape != (network.words, vectors.shape[1]):
+        raise PestoError(f"To start from {config.word_vectors}, word_vectors must have the shape (words, word_width).")
+    table[: len(words)] = vectors
     return featuriser, params
 
 
-def initial_params(network: Pesto, featuriser: Featuriser, threads: Threads) -> Any:
+def initial_params(network: Any, featuriser: Featuriser, threads: Threads) -> Any:
     example = packing.pack([threads[0].until(posts=1)], Shape(network.tiling.posts, 0, 1, 1), featuriser)
     initialise = jax.jit(partial(network.init, train=False, mutable="params"))
     return jax.tree.map(np.array, initialise(jax.random.key(network.config.seed, impl="rbg"), example)["params"])

@@ -1,33 +1,19 @@
 """PESTO: the post-user fusion network."""
 
-from typing import NamedTuple
-
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 
-from pesto_jax.config import Config
-from pesto_jax.devices import Tiling
 from pesto_jax.features.batch import Batch
 from pesto_jax.layers.fusion import Fusion
 from pesto_jax.layers.node_encoder import NodeEncoder
+from pesto_jax.layers.readout import source_of
 from pesto_jax.layers.text_cnn import TextCNN
 from pesto_jax.layers.transformer import ChronologicalTransformer
 from pesto_jax.layers.user_graph import UserNetwork
+from pesto_jax.networks.base import Network, Output
 
 
-class Output(NamedTuple):
-    logits: jax.Array  # [slots, classes]
-    thread: jax.Array  # [slots, width] what the classifier reads
-
-
-class Pesto(nn.Module):
-    config: Config
-    classes: int
-    words: int
-    word_width: int
-    tiling: Tiling
-
+class Pesto(Network):
     def __call__(self, batch: Batch, *, train: bool) -> Output:
         with_users = self.config.keeps("U")
         kinds = {"posts": batch.posts, "users": batch.users} if with_users else {"posts": batch.posts}
@@ -40,8 +26,7 @@ class Pesto(nn.Module):
             pairs = jnp.concatenate([pairs, users[batch.author]], axis=1)
         thread = self.fusion(pairs, batch.tree, batch.sizes)  # Sec. 4.5
         if self.config.read_source:
-            source = jnp.where(batch.sizes[:, None] > 0, pairs[jnp.cumsum(batch.sizes) - batch.sizes], 0)
-            thread = jnp.concatenate([thread, source], axis=1)
+            thread = jnp.concatenate([thread, source_of(pairs, batch)], axis=1)
         return Output(logits=self.classifier(nn.relu(self.hidden(thread))), thread=thread)
 
     def setup(self) -> None:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from pesto_jax import devices
+from pesto_jax.errors import PestoError
 from pesto_jax.features import packing, shapes
 from pesto_jax.features.batch import Batch
 from pesto_jax.features.featuriser import Featuriser
@@ -50,7 +51,9 @@ def outputs(network: Any, params: Any, featuriser: Featuriser, threads: Threads,
         positions.extend(shares)
 
     for batch, shares in _rounds(threads, featuriser, network.tiling):
-        flying.append((getattr(_forward(network)(params, batch), field), shares))
+        if (output := getattr(_forward(network)(params, batch), field)) is None:
+            raise PestoError(f"The {featuriser.config.model} model returns no Output with a {field} field.")
+        flying.append((output, shares))
         if len(flying) > _ROUNDS_IN_FLIGHT:
             land()
     while flying:

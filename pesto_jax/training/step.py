@@ -1,6 +1,6 @@
 """One optimiser step: gradients on each device, summed over rounds, devices and hosts, then Adam."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
@@ -34,22 +34,33 @@ def gradient_sums(network: Any, params: Any, examples: tuple[Batch, Array]) -> S
     chex.assert_equal_shape([batch.sizes, truth])
 
     def total_loss(params: Any) -> tuple[jax.Array, jax.Array]:
-        logits = network.apply({"params": params}, batch, train=True).logits
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, truth).sum(where=batch.sizes > 0)
+        output = network.apply({"params": params}, batch, train=True)
+        losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, truth)
+        loss = (losses if output.penalty is None else losses + output.penalty).sum(where=batch.sizes > 0)
         # By the batch size even in an epoch's short last step, so that every thread weighs the same.
         return loss / network.config.batch_size, loss
 
     return Sums(*jax.grad(total_loss, has_aux=True)(params))
 
 
-def update(config: Config, learner: Learner, inputs: tuple[Any, Array]) -> Learner:
+def update(
+    config: Config, learner: Learner, inputs: tuple[Any, Array], rates: Mapping[str, float] | None = None
+) -> Learner:
+    """`rates` says how many times faster some of the network's submodules learn."""
     gradient, learning_rate = inputs
     faster = {"word_vectors": config.word_rate, "tree_bias": config.tree_bias_rate}
 
     def change(path: Any, direction: jax.Array) -> jax.Array:
-        return -learning_rate * faster.get(path[-1].key, 1) * direction
+        return (
+            -learning_rate
+            * (faster.get(getattr(path[-1], "key", ""), 1) * (rates or {}).get(path[0].key, 1))
+            * direction
+        )
 
-    direction, adam = ADAM.update(jax.lax.psum(gradient, devices.AXIS), learner.adam)
+    gradient = jax.lax.psum(gradient, devices.AXIS)
+    if config.l2:
+        gradient = jax.tree.map(lambda slope, weight: slope + config.l2 * weight, gradient, learner.params)
+    direction, adam = ADAM.update(gradient, learner.adam)
     return Learner(optax.apply_updates(learner.params, jax.tree.map_with_path(change, direction)), adam)
 
 
@@ -60,7 +71,7 @@ class Stepper:
         network = network.clone(tiling=network.tiling._replace(paired=devices.can_pair()))
         self._gradient = devices.map_over_devices(partial(gradient_sums, network))
         self._add = devices.map_over_devices(lambda _, pair: jax.tree.map(jnp.add, *pair))
-        self._update = devices.reduce_over_devices(partial(update, network.config))
+        self._update = devices.reduce_over_devices(partial(update, network.config, rates=network.rates))
 
     def sums(self, params: Any, rounds: Iterable[tuple[Batch, Array]]) -> Sums:
         """With a row for each local device."""

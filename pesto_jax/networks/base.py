@@ -1,0 +1,27 @@
+"""What every network is given, and what it gives back."""
+
+from typing import ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+
+from pesto_jax.config import Config
+from pesto_jax.devices import Tiling
+
+
+class Output(NamedTuple):
+    logits: jax.Array  # [slots, classes]
+    thread: jax.Array | None = None  # [slots, width] what the classifier reads
+    penalty: jax.Array | None = None  # [slots] added to each thread's loss in training
+
+
+class Network(nn.Module):
+    """Called with a Batch and `train`, it returns an Output."""
+
+    config: Config
+    classes: int
+    words: int  # rows of the word table
+    word_width: int
+    tiling: Tiling
+
+    rates: ClassVar[dict[str, float]] = {}  # how many times faster these submodules learn
