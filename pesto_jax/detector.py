@@ -15,7 +15,7 @@ from pesto_jax.data import load_threads
 from pesto_jax.errors import PestoError
 from pesto_jax.evaluation import cautions, queue
 from pesto_jax.evaluation.deadlines import part_read, window, with_deadline
-from pesto_jax.models import model_named
+from pesto_jax.models import is_own, model_named
 from pesto_jax.models.base import Model
 from pesto_jax.threads import Thread, Threads
 from pesto_jax.training import checkpoints
@@ -226,6 +226,18 @@ def load_states(workdir: str | os.PathLike[str]) -> list[State]:
     return [state for state in states if state]
 
 
-def load(workdir: str | os.PathLike[str]) -> Detector:
-    """Opens a finished run, on any device, with no data set present."""
-    return Detector(load_states(workdir), Workdir.at(workdir).record()["data"])
+def load(workdir: str | os.PathLike[str], model: Any = None) -> Detector:
+    """Opens a finished run, on any device, with no data set present.
+
+    A workdir never runs code by itself. For a module that you did not train yourself from a file, give it as `model`:
+    the class, the instance, or file.py:Class.
+    """
+    states = load_states(workdir)
+    name = states[0].about["config"]["model"]
+    if model is not None and is_own(name):
+        from pesto_jax.models import own_code
+
+        own_code.check_is_trained(model, name, states[0].about["code"])
+    elif model not in (None, name):
+        raise PestoError(f"The run in {workdir} is of {name}, which needs no --model.")
+    return Detector(states, Workdir.at(workdir).record()["data"])

@@ -4,20 +4,26 @@ from typing import Any
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, opened, say_notes
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, OwnModule, Run, Source, opened, say_notes
 from pesto_jax.cli.terminal import printable, say
 from pesto_jax.reports.summary import score_lines
 
 
 def evaluate(
-    workdir: Run, dataset: Source, /, json: bool = False, deadline: Deadline = AS_TRAINED, reading: Reading = DEFAULT
+    workdir: Run,
+    dataset: Source,
+    /,
+    json: bool = False,
+    model: OwnModule = None,
+    deadline: Deadline = AS_TRAINED,
+    reading: Reading = DEFAULT,
 ) -> None:
     """Test a trained model on other labelled threads.
 
     Args:
         json: Print JSON.
     """
-    detector, threads = opened(workdir, dataset, reading)
+    detector, threads = opened(workdir, dataset, reading, model)
     scores = detector.evaluate(threads, **vars(deadline))
     print(dumps(scores, indent=2) if json else printable(_summary(scores)))
     if scores["seen"]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, checked_output, opened
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, OwnModule, Run, Source, checked_output, opened
 from pesto_jax.cli.terminal import printable, say
 from pesto_jax.errors import PestoError
 
@@ -18,6 +18,7 @@ def explain(
     /,
     thread: str | None = None,
     output: Path = Path("explanation.html"),
+    model: OwnModule = None,
     deadline: Deadline = AS_TRAINED,
     reading: Reading = DEFAULT,
 ) -> None:
@@ -30,7 +31,7 @@ def explain(
     from pesto_jax.reports.pages import percent
 
     output = checked_output(output, (".html", ".htm"), workdir, dataset, reading)
-    detector, threads = opened(workdir, dataset, reading)
+    detector, threads = opened(workdir, dataset, reading, model)
     explanation = detector.explain(_chosen(threads, thread), **vars(deadline))
     explanation.save(output)
     print(printable(f"{explanation.predicted}, {percent(explanation.probabilities.max())}. The page is {output}"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pesto_jax.cli.flags import call
 from pesto_jax.cli.reading import DEFAULT, Reading
-from pesto_jax.cli.scoring import AS_TRAINED, Deadline, Run, Source, checked_output, opened, say_notes
+from pesto_jax.cli.scoring import AS_TRAINED, Deadline, OwnModule, Run, Source, checked_output, opened, say_notes
 from pesto_jax.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def predict(
     output: Path | None = None,
     rank_by: str | None = None,
     top: int | None = None,
+    model: OwnModule = None,
     deadline: Deadline = AS_TRAINED,
     reading: Reading = DEFAULT,
 ) -> None:
@@ -37,7 +38,7 @@ def predict(
     from pesto_jax.evaluation.cautions import count_kinds
 
     output = output and checked_output(output, _SUFFIXES, workdir, dataset, reading)
-    detector, threads = opened(workdir, dataset, reading)
+    detector, threads = opened(workdir, dataset, reading, model)
     verdicts = detector.predict(threads, rank_by=rank_by, top=top, **vars(deadline))
     if output:
         _save(verdicts, output)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Run = Annotated[Path, arg(metavar="WORKDIR", help="A finished run.")]
 Source = Annotated[str, arg(metavar="NAME|PATH", help="A data set's name, or a path.")]
+OwnModule = Annotated[
+    str | None, arg(metavar="FILE.py:CLASS", help="The run's Flax module, if it is someone's own. This runs the file.")
+]
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ class Deadline:
 AS_TRAINED = Deadline()
 
 
-def opened(workdir: Path, dataset: str, reading: Reading) -> tuple["Detector", "Threads"]:
+def opened(workdir: Path, dataset: str, reading: Reading, model: str | None) -> tuple["Detector", "Threads"]:
     from pesto_jax import devices
     from pesto_jax.detector import load
 
     devices.configure()
-    detector = load(workdir)
+    detector = load(workdir, model)
     if detector.trained_on["synthetic"]:
         say("This model learned from synthetic threads, so its scores say nothing about real rumours.")
     return detector, dataclasses.replace(reading.load(dataset), unread=())  # which `load` has named
