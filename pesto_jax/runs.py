@@ -25,7 +25,7 @@ from pesto_jax.evaluation.audit import audit
 from pesto_jax.evaluation.deadlines import window
 from pesto_jax.evaluation.early import EarlyDetection
 from pesto_jax.features.source_post import duplicate_groups
-from pesto_jax.models import model_named
+from pesto_jax.models import code_digest, model_name, model_named
 from pesto_jax.results import Result
 from pesto_jax.threads import Threads
 from pesto_jax.training import checkpoints
@@ -49,14 +49,16 @@ def train(
 ) -> Result:
     """Trains and tests a model on threads, or on anything that `load_threads` takes.
 
-    `settings` are `Config`'s fields and the keywords of `load_threads`. The same call again resumes, or gives
-    a finished run's stored result. With no `workdir`, the run gets one of its own under runs/.
+    `settings` are `Config`'s fields and the keywords of `load_threads`. `model` may also be a Flax module.
+    The same call again resumes, or gives a finished run's stored result. With no `workdir`, the run gets one of its
+    own under runs/.
     """
     reading = {name: settings.pop(name) for name in inspect.signature(load_threads).parameters.keys() & settings}
+    devices.configure()  # before a user's file runs, which may start JAX
+    if "model" in settings:
+        settings["model"] = model_name(settings["model"])
     config = Config.of(**settings)
     config = dataclasses.replace(config, folds=config.fold_count, encoders=",".join(config.encoder_names))
-    model_named(config.model)
-    devices.configure()
     start = hosts.on_first(load_states, config.init_from)[0] if config.init_from else None
     if start:
         config = _inherit(config, start)
@@ -155,7 +157,7 @@ def _record(
     encoders: list[SharedEncoder],
 ) -> dict[str, Any]:
     """config.json. Its digest covers all that a run reads, so a changed file is never taken for the same run."""
-    digest = hashlib.sha256(threads.digest().encode())
+    digest = hashlib.sha256((threads.digest() + code_digest(config.model)).encode())
     for array in jax.tree.leaves(start.arrays) if start else ():
         digest.update(array.tobytes())
     if not start and (vectors := Path(config.word_vectors).expanduser()).is_file():
@@ -164,7 +166,7 @@ def _record(
     for encoder in encoders:
         digest.update(encoder.identity["digest"].encode())
     if len(set(hosts.gather(digest.hexdigest()))) > 1:
-        raise PestoError("The hosts hold different copies of the data.")
+        raise PestoError("The hosts hold different copies of the data, or of the model's code.")
     data = {"name": threads.name, "synthetic": threads.synthetic, "threads": len(threads), "labels": labels}
     return dataclasses.asdict(config) | {
         "data": data | {"folds": [f.name for f in folds], "digest": digest.hexdigest()}

@@ -66,7 +66,8 @@ class Workdir:
             if there.get(name, default) != record[name]
         ]
         if there["data"]["digest"] != record["data"]["digest"]:
-            differences.append("the data differs")
+            own = ":" in record["model"]
+            differences.append("the model's code or the data differs" if own else "the data differs")
         if differences:
             raise PestoError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir.")
 

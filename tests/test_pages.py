@@ -80,15 +80,23 @@ def test_a_deep_chain_of_unbroken_text_fits_a_phone(show):
 
 def test_a_run_reports_its_scores_and_mistakes(show, demo_run):
     page, scores = show((demo_run.workdir / "report.html").read_text("utf-8")), demo_run.metrics
-    assert page.locator("#scores td").all_inner_texts()[:2] == [
-        f"{scores[n]:.3f}" for n in ("accuracy", "majority_rate")
+    assert page.locator("#scores td").all_inner_texts()[:3] == [
+        f"{scores['accuracy']:.3f}",
+        "{:.3f} to {:.3f}".format(*scores["intervals"]["accuracy"]),
+        f"{scores['majority_rate']:.3f}",
     ]
+    assert page.locator("#audit .rule td:first-of-type").all_inner_texts() == [
+        f"{rule['accuracy']:.3f}" for rule in scores["audit"]["rules"].values()
+    ]
+    assert page.locator("#early circle").count() == sum(len(curve) + 1 for curve in scores["early"].values())
     assert page.locator("#confusion td").all_inner_texts() == [str(n) for row in scores["confusion"] for n in row]
     wrong = demo_run.predictions.query("label != predicted")
     surest = wrong["thread_id"][abs(wrong["p_rumour"] - 0.5).idxmax()]
     assert page.locator("#mistakes td").first.inner_text() == surest
-    assert page.locator("svg").count() == 3
+    assert page.locator("svg").count() == 5
     assert "synthetic" in page.inner_text(".notice")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_a_report_needs_no_epochs_and_escapes_ids(show, demo_run):
@@ -96,6 +104,7 @@ def test_a_report_needs_no_epochs_and_escapes_ids(show, demo_run):
         name: value for name, value in demo_run.metrics["folds"][0].items() if name not in ("history", "best_epoch")
     }
     scores = demo_run.metrics | {"dataset": MARKUP, "folds": [fold | {"fold": MARKUP}] * 2}
+    scores |= {"model": MARKUP, "early": {"minutes": [], "posts": []}}
     page = show(report(scores, demo_run.predictions.assign(thread_id=MARKUP)))
     assert page.locator("#folds tr").count() == 3
     assert page.locator("#mistakes td").first.inner_text() == MARKUP

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,11 @@ import pytest
 from filelock import FileLock
 
 import pesto_jax
-from pesto_jax import Config, PestoError, Threads
+from pesto_jax import Config, PestoError, Threads, runs
 from pesto_jax.features import word_vectors
 from pesto_jax.features.featuriser import Featuriser
 from pesto_jax.models.network import starting_point
+from pesto_jax.models.simple import SimpleModel
 from pesto_jax.splits import make_folds
 from pesto_jax.training import checkpoints, loop
 from pesto_jax.training.job import Job, State
@@ -49,6 +52,35 @@ def test_a_stopped_run_resumes_to_the_same_bits(demo_run, stopped_run, tmp_path,
         assert (workdir / "predictions.csv").read_bytes() == (demo_run.workdir / "predictions.csv").read_bytes()
     assert started[0] == 40
     assert len(started) == 2
+
+
+def test_a_finished_run_is_read_back_and_a_spoilt_one_is_tested_again_but_not_trained(tmp_path, monkeypatch):
+    ids = [f"{start}{row}" for row, start in enumerate(["00", "=", "'=", "é,", "1e"] * 8)]
+    table = pd.DataFrame({"thread_id": ids, "text": ids, "label": ["NA", "-1"] * 20})
+    first = pesto_jax.train(table, tmp_path, model="simple", folds=2)
+    saved = {path: path.read_bytes() for path in tmp_path.glob("[a-z]*.*")}
+    monkeypatch.setattr(SimpleModel, "fit", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(SimpleModel, "logits", None)
+        again = pesto_jax.train(table, tmp_path, model="simple", folds=2)
+    assert again.metrics == first.metrics
+    pd.testing.assert_frame_equal(again.predictions, first.predictions, check_exact=True)
+    scores, rows = tmp_path / "metrics.json", tmp_path / "predictions.csv"
+    for spoil in (
+        scores.unlink,
+        (tmp_path / "report.html").unlink,
+        lambda: scores.write_text('{"accuracy": 1}'),
+        lambda: rows.write_bytes(saved[rows].replace(b"\n00", b"\n")),
+    ):
+        spoil()
+        pesto_jax.train(table, tmp_path, model="simple", folds=2)
+        assert saved == {path: path.read_bytes() for path in saved}
+
+
+def test_the_name_of_a_default_workdir_holds_no_path():
+    workdir = runs._own_workdir({"model": r"../c:\my nets/net.py:Net(width=3)", "data": {"name": "a/b.csv"}})
+    assert workdir.parent == Path("runs")
+    assert re.fullmatch(r"a_b_csv-_c_my_nets_net_py_Net_width_3_-\w{8}", workdir.name)
 
 
 def test_test_threads_choose_nothing(demo_run, demo, tmp_path):
