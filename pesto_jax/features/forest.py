@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
@@ -99,7 +99,8 @@ class Forest:
 
     @classmethod
     def restored(cls, arrays: dict[str, Any]) -> "Forest":
-        return cls(**arrays | {name: Sets.restored(arrays[name]) for name in ("terms", "bands")})
+        sets: dict[str, Any] = {name: Sets.restored(arrays[name]) for name in ("terms", "bands")}
+        return cls(**arrays | sets)
 
     def arrays(self) -> dict[str, Any]:
         return vars(self) | {"terms": self.terms.arrays(), "bands": self.bands.arrays()}
@@ -128,7 +129,7 @@ class Forest:
         members = self.terms.members.copy()
         members.data[np.isin(members.indices, lone)] = 0
         members.eliminate_zeros()
-        return Forest(**vars(self) | {"terms": Sets(members, self.terms.sizes)})
+        return replace(self, terms=Sets(members, self.terms.sizes))
 
 
 def _hash(term: str) -> int:

@@ -28,6 +28,10 @@ class _Tile:
         self.child_count = np.bincount(above, minlength=parent.size)
         self.first_child = np.cumsum(self.child_count) - self.child_count
         self.inner = np.flatnonzero(self.child_count)
+        # Most nodes repeat another's text and profile, so each kind is compared once.
+        users = len(self.forest.bands.sizes)
+        kinds, self.kind = np.unique((self.forest.text * users + self.forest.user).ravel(), return_inverse=True)
+        self.text, self.user = np.divmod(kinds, users)
 
 
 def kernel(first: Forest, second: Forest, similarity: Similarity) -> np.ndarray:
@@ -59,17 +63,17 @@ def _tiles(forest: Forest) -> list[_Tile]:
 
 
 def _between(first: _Tile, second: _Tile, similarity: Similarity) -> np.ndarray:
-    nodes = _node_similarities(first.forest, second.forest, similarity)
+    nodes = _node_similarities(first, second, similarity)
     return _matched(nodes, first, second) + _matched(nodes.T, second, first).T
 
 
-def _node_similarities(first: Forest, second: Forest, similarity: Similarity) -> np.ndarray:
+def _node_similarities(first: _Tile, second: _Tile, similarity: Similarity) -> np.ndarray:
     """[first's nodes, second's nodes], 0 for padding."""
-    texts = (1 - similarity.blend) * first.terms.jaccard(second.terms)
-    users = similarity.blend * first.bands.jaccard(second.bands)
-    nodes = texts.take(second.text.ravel(), axis=1).take(first.text.ravel(), axis=0)
-    nodes += users.take(second.user.ravel(), axis=1).take(first.user.ravel(), axis=0)
-    gap = first.delay.reshape(-1, 1) - second.delay.ravel()
+    texts = (1 - similarity.blend) * first.forest.terms.jaccard(second.forest.terms)
+    users = similarity.blend * first.forest.bands.jaccard(second.forest.bands)
+    kinds = texts.take(second.text, axis=1)[first.text] + users.take(second.user, axis=1)[first.user]
+    nodes = kinds.take(second.kind, axis=1)[first.kind]
+    gap = first.forest.delay.reshape(-1, 1) - second.forest.delay.ravel()
     np.abs(gap, out=gap)
     gap *= -1 / similarity.minutes
     nodes *= np.exp(gap.clip(-_LARGEST_GAP, 0, out=gap), out=gap)

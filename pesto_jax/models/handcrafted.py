@@ -23,7 +23,7 @@ _LEAF_SIZES = 1, 3, 10, 30
 _IMAGINED_THREADS = 2  # in every leaf, labelled as the training set is, so that a small leaf is not certain
 # The weights of a thread's whole features and of its series. The first is the published model.
 _WEIGHTS = (0, 0.1), (1, 0.1), (1, 0.02)
-_INVERSE_PENALTIES = 0.003, 0.03, 0.3, 3
+_INVERSE_PENALTIES = 0.01, 0.1, 1, 10
 
 
 class DtcModel(Baseline):

@@ -2,12 +2,12 @@
 
 import sys
 from functools import cache
-from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from pesto_jax import hosts
 from pesto_jax.features.forest import Forest
@@ -18,15 +18,16 @@ from pesto_jax.threads import Threads
 from pesto_jax.training.job import Job, State
 
 # The kernel's cost grows with the square of each.
-MOST_POSTS = 32
-MOST_THREADS = 2000
+MOST_POSTS = 24
+MOST_THREADS = 1500
 _SEARCH_THREADS = 300  # of training and of validation, to choose the node similarity on
 
 _READS = "source text", "reply text", "tree", "times", "account descriptions", "account counts"
-_BLENDS = 0.01, 0.1, 0.5, 0.9
+_BLENDS = 0.02, 0.1, 0.5
 _MINUTES = 1000, 30, 30_000  # the blend is chosen at the first
-_POWERS = 1, 0.25, 0.06
-_INVERSE_PENALTIES = 1, 10
+_POWERS = 1, 0.06, 0.015
+_INVERSE_PENALTIES = 0.3, 1, 5
+_ROUNDING = 1e-6  # in a normalised kernel, which is made in single precision
 
 
 class _Labelled(NamedTuple):
@@ -44,6 +45,26 @@ class _Machine(NamedTuple):
     own: np.ndarray  # each training tree's kernel with itself
 
 
+class Flipped:
+    """A kernel matrix with its negative eigenvalues made positive, and its spread made 1.
+
+    Matching each node with its best gives such eigenvalues, and an SVM cannot use what lies along them.
+    """
+
+    def __init__(self, gram: np.ndarray) -> None:
+        with threadpool_limits(1):  # its threads spin for each other, for ages if a core is busy
+            values, vectors = np.linalg.eigh(gram)
+            self._negative = vectors[:, values < -_ROUNDING]
+            flipped = gram - 2 * (self._negative * values[values < -_ROUNDING]) @ self._negative.T
+        self._spread = max(flipped.diagonal().mean() - flipped.mean(), _ROUNDING)
+        # The SVM ignores a constant, and its single precision would be spent on one.
+        self.gram = (flipped - flipped.mean()) / self._spread
+
+    def weights(self, weights: np.ndarray) -> np.ndarray:
+        """From an SVM's weights on this matrix's columns, which sum to 0, to weights on the original's."""
+        return (weights - 2 * self._negative @ (self._negative.T @ weights)) / self._spread
+
+
 class SvmTkModel(Baseline):
     needs = ("tree",)
 
@@ -55,14 +76,7 @@ class SvmTkModel(Baseline):
         train, validation = (_Labelled(Forest.of(list(_capped(part))), job.truth(part)) for part in parts)
         similarity = _search(train.first(_SEARCH_THREADS), validation.first(_SEARCH_THREADS))
         machine = _best_machine(train, validation, similarity)
-        # A tree with no weight stays only if all have none, since an array cannot be empty.
-        weight = abs(machine.svm["kernel"]).max(1)
-        support = np.flatnonzero((weight > 0) | (weight == weight.max()))
-        params = {
-            "support": train.forest.without_own_phrases().trees(support).arrays(),
-            "own": machine.own[support],
-            "svm": machine.svm | {"kernel": machine.svm["kernel"][support]},
-        }
+        params = {"support": train.forest.without_own_phrases().arrays(), "own": machine.own, "svm": machine.svm}
         about = {"chosen": machine.chosen, "inputs": usual_inputs(_capped(parts[0]), _READS)}
         return State({"params": params}, about | {"caps": {"posts": MOST_POSTS, "threads": MOST_THREADS} | caps})
 
@@ -87,11 +101,11 @@ def fit_machines(gram: np.ndarray, truth: np.ndarray, inverse_penalty: float) ->
 
 
 def _search(train: _Labelled, validation: _Labelled) -> Similarity:
-    """The blend first, and then the time scale."""
+    """The blend first, and then the time scale. By calibrated loss, since accuracy on so few threads is noisy."""
 
     @cache
-    def worth(similarity: Similarity) -> Any:
-        return _best_machine(train, validation, similarity).merit
+    def worth(similarity: Similarity) -> float:
+        return _best_machine(train, validation, similarity).merit[1]
 
     best = max((Similarity(blend, _MINUTES[0]) for blend in _BLENDS), key=worth)
     return max((Similarity(best.blend, minutes) for minutes in _MINUTES), key=worth)
@@ -103,10 +117,13 @@ def _best_machine(train: _Labelled, validation: _Labelled, similarity: Similarit
     gram /= np.sqrt(np.outer(own, own))
     cosines, machines = _cosines(validation.forest, train.forest.without_own_phrases(), own, similarity), []
     # Products over children span many orders of magnitude. Without a root of them, a tree may be like only itself.
-    for power, penalty in product(_POWERS, _INVERSE_PENALTIES):
-        svm = fit_machines(gram**power, train.truth, penalty)
-        worth = merit(classical.linear_logits(svm, cosines**power), validation.truth)
-        machines.append(_Machine(worth, similarity._asdict() | {"power": power, "C": penalty}, svm, own))
+    for power in _POWERS:
+        flip = Flipped(gram**power)
+        for penalty in _INVERSE_PENALTIES:
+            svm = fit_machines(flip.gram, train.truth, penalty)
+            svm["kernel"] = flip.weights(svm["kernel"])
+            worth = merit(classical.linear_logits(svm, cosines**power), validation.truth)
+            machines.append(_Machine(worth, similarity._asdict() | {"power": power, "C": penalty}, svm, own))
     return max(machines, key=lambda machine: machine.merit)
 
 
@@ -127,9 +144,10 @@ def _sample(threads: Threads, seed: int) -> Threads:
 
 
 def _announce(job: Job, threads_cut: int, left_out: int) -> None:
-    caps = [f"learns from {MOST_THREADS:,} of the {len(job.train):,} training threads"] * bool(left_out)
-    caps += [f"reads a thread's first {MOST_POSTS} posts, which cuts {threads_cut:,} that it learns from"] * bool(
-        threads_cut
-    )
+    caps = []
+    if left_out:
+        caps.append(f"learns from {MOST_THREADS:,} of the {len(job.train):,} training threads")
+    if threads_cut:
+        caps.append(f"reads a thread's first {MOST_POSTS} posts, which cuts {threads_cut:,} of those it learns from")
     if caps and hosts.is_first():
         print(f"{job.title}: svm_tk {', and '.join(caps)}.", file=sys.stderr)
