@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pesto_jax.comparisons import Comparison, compare
     from pesto_jax.config import Config
     from pesto_jax.data import export_threads, load_threads
     from pesto_jax.detector import Detector, load
@@ -12,12 +13,14 @@ if TYPE_CHECKING:
     from pesto_jax.threads import Thread, Threads
 
 __all__ = [
+    "Comparison",
     "Config",
     "Detector",
     "PestoError",
     "Result",
     "Thread",
     "Threads",
+    "compare",
     "export_threads",
     "load",
     "load_threads",
@@ -26,12 +29,14 @@ __all__ = [
 
 # Imported on first use, so that importing the package, and so `pesto --help`, does not wait for JAX.
 _MODULES = {
+    "Comparison": "comparisons",
     "Config": "config",
     "Detector": "detector",
     "PestoError": "errors",
     "Result": "runs",
     "Thread": "threads",
     "Threads": "threads",
+    "compare": "comparisons",
     "export_threads": "data",
     "load": "detector",
     "load_threads": "data",

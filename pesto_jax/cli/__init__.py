@@ -15,6 +15,7 @@ from pesto_jax.errors import PestoError
 # Each is a module here with a function `main(arguments)`.
 COMMANDS = {
     "train": "train and test a model",
+    "compare": "train and test several models on the same folds",
     "predict": "score threads with a trained model",
     "evaluate": "test a trained model on other labelled threads",
     "explain": "write a page that shows what moved a thread's score",
