@@ -189,10 +189,12 @@ _BASELINE: dict[str, Any] = {
     "connection_dropping": 0.2,
 }
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
-    "rvnn": _BASELINE | {"width": 100, "batch_size": 32, "learning_rate": 5e-3},
+    "rvnn": _BASELINE | {"width": 100, "batch_size": 32, "learning_rate": 5e-3, "epochs": 10},
     "ppc": _BASELINE | {"width": 32, "batch_size": 32, "learning_rate": 5e-3},
-    "bigcn": _BASELINE | {"width": 64, "batch_size": 128, "learning_rate": 1e-2, "l2": 1e-4, "patience": 10},
-    "dcm": _BASELINE | {"width": 64, "batch_size": 32, "learning_rate": 2e-3, "word_rate": 15.0},
+    "bigcn": _BASELINE
+    | {"width": 64, "batch_size": 128, "learning_rate": 1e-2, "epochs": 12}
+    | {"l2": 1e-4, "patience": 10, "word_dropout": 0.5},
+    "dcm": _BASELINE | {"width": 64, "batch_size": 32, "learning_rate": 2e-3, "epochs": 10, "word_rate": 15.0},
 }
 
 _MAY_BE_ZERO = {"l2", "folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}

@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 import sysconfig
+import tokenize
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -47,7 +48,7 @@ def _bytecode(code: CodeType) -> Any:
 def _source(code: CodeType) -> Any:
     try:
         return inspect.getsource(code)
-    except OSError:
+    except (OSError, SyntaxError, tokenize.TokenError):  # none, or a file that has changed since it was imported
         return _bytecode(code)
 
 
@@ -80,11 +81,13 @@ class _Walk:
             return "module" if self._is_own(value.__name__) else value.__name__
         if isinstance(value, property) or type(value).__name__ == "_DescriptorWrapper":  # as Flax wraps a property
             return self.describe(value.fget if isinstance(value, property) else value.wrapped)
+        if isinstance(value, jax.custom_vjp | jax.custom_jvp):
+            return self.describe([getattr(value, name, None) for name in ("fun", "fwd", "bwd", "jvp")])
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return self.describe((type(value), field_values(value)))
         if any(value is other for other in self.visited):
             return getattr(value, "__name__", "")
-        value = value if isinstance(value, type) else inspect.unwrap(value)
+        value = value if isinstance(value, type) else inspect.unwrap(value, stop=self._is_own_function)
         if inspect.isfunction(value) or isinstance(value, type) or self._is_own(type(value).__module__):
             self.visited.append(value)
             return self.describe(list(self._parts(value)))
@@ -92,16 +95,17 @@ class _Walk:
 
     def _parts(self, value: Any) -> Iterator[Any]:
         yield getattr(value, "__name__", "")
-        own = self._is_own(value.__module__)
         if inspect.isfunction(value):
+            own = self._is_own_function(value)
             # A library's closure holds its arguments, such as an initialiser's scale.
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             yield cells if own else [cell for cell in cells if isinstance(cell, int | float | str) or callable(cell)]
             if own:
                 yield self.read(value.__code__), value.__defaults__, value.__kwdefaults__
                 yield from self._named(value.__globals__, sorted(_names(value.__code__)), [])
-        elif own:
-            yield value.__bases__ if isinstance(value, type) else type(value)
+            return
+        yield value.__bases__ if isinstance(value, type) else type(value)  # nn.remat's class only extends the user's
+        if self._is_own(value.__module__):
             for name, member in sorted(getattr(value, "__dict__", {}).items()):
                 if name in _SPECIAL_METHODS or not (name.startswith("__") or name in _ADDED_BY_FLAX):
                     yield name, member
@@ -114,6 +118,10 @@ class _Walk:
                 yield name, (value := scope[name])
                 if isinstance(value, ModuleType) and self._is_own(value.__name__) and value not in within:
                     yield from self._named(vars(value), names, [*within, value])
+
+    def _is_own_function(self, value: Any) -> bool:
+        """By its globals, since a decorator's wrapper takes the `__module__` of what it wraps."""
+        return inspect.isfunction(value) and self._is_own(value.__globals__.get("__name__"))
 
     def _is_own(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]

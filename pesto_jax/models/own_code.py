@@ -34,11 +34,13 @@ class Code:
     name: str = field(compare=False)
     file: Path | None = field(compare=False)  # where another process can find it
     attribute: str = field(compare=False)
+    marks: list[str] = field(compare=False)  # what a checkpoint keeps; either one recognises the module
 
-    @property
-    def marks(self) -> list[str]:
-        """What a checkpoint keeps. Either one recognises the module."""
-        return [self.digest, fingerprint.as_written(self.module)]
+    @classmethod
+    def of(cls, module: Any, name: str, file: Path | None, attribute: str) -> "Code":
+        """Reads the source at once, since it may be edited while the module trains."""
+        digest = fingerprint.as_run(module)
+        return cls(digest, module, name, file, attribute, [digest, fingerprint.as_written(module)])
 
 
 _NAMED: dict[str, Code] = {}  # the modules that the caller has given in this process, by name
@@ -52,8 +54,7 @@ def given(model: Any) -> Code:
     elif model.rpartition(":")[0].lower().endswith(".py"):
         file, _, attribute = model.rpartition(":")
         path = Path(file).expanduser().resolve()
-        module = _from_file(path, attribute)
-        code = Code(fingerprint.as_run(module), module, model, path, attribute)
+        code = Code.of(_from_file(path, attribute), model, path, attribute)
     elif model in _NAMED:
         return _NAMED[model]
     else:
@@ -85,7 +86,9 @@ def check_is_trained(model: Any, name: str, marks: list[str]) -> None:
 
 def trained(name: str, marks: list[str]) -> Code:
     """The module that a checkpoint's marks stand for. `name` comes from the checkpoint, so is only ever printed."""
-    if (code := _GIVEN.get(marks[0])) and set(code.marks) & set(marks):
+    if code := _GIVEN.get(marks[0]):
+        if fingerprint.as_run(code.module) != code.digest:  # a notebook can redefine what a class calls
+            raise PestoError(f"Code or values that {name} uses have changed since this run was trained. Restore them.")
         return code
     advice = "If you trust its code, name it: --model=file.py:Class, or model= in pesto_jax.load."
     if not _note(marks[0]).is_file():
@@ -142,7 +145,7 @@ def _of_object(module: Any) -> Code:
     # A script is never run again to find its class: it would train again.
     file = None if kind.__module__ == "__main__" else getattr(sys.modules.get(kind.__module__), "__file__", None)
     path = Path(file).resolve() if file and kind.__qualname__ == kind.__name__ else None
-    return Code(fingerprint.as_run(module), module, name, path, kind.__name__)
+    return Code.of(module, name, path, kind.__name__)
 
 
 def _from_file(path: Path, attribute: str) -> Any:
