@@ -192,7 +192,7 @@ def test_shape_alone_is_learned_saved_and_loaded(name, tmp_path):
     result = pesto_jax.train(threads, tmp_path, model=name, split="random")
     assert result.metrics["accuracy"] == 1
     model = result.detector.models[0]
-    assert "source text" not in model.relies_on
+    assert "source text" not in model.relies_on and model.unknown_words(thread_of("bridge")) == 0
     assert np.isfinite(model.logits(Threads.of([*bare([10_000]), *invent([5])]))).all()
 
 
@@ -216,6 +216,7 @@ def test_single_posts_are_told_apart_by_their_words(name, tmp_path):
     model = fitted(name, assemble([row | {"thread_id": row["text"], "post_id": "p"} for row in rows]), tmp_path)
     assert model.logits(Threads.of([thread_of(text) for text in words.values()])).argmax(1).tolist() == [0, 1, 2]
     assert model.relies_on == ["source text"]
+    assert [model.unknown_words(thread_of(text)) for text in ("bridge river", "bridge Fluss", "")] == [0, 0.5, 0]
 
 
 def test_svm_tk_says_when_its_caps_bite_and_keeps_a_rare_class(monkeypatch, capsys, tmp_path):

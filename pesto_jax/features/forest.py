@@ -137,6 +137,10 @@ def _hash(term: str) -> int:
     return zlib.crc32(term.encode(errors="replace")) % (_HASHES // 2) * 2
 
 
+def hashed_words(texts: Iterable[str]) -> np.ndarray:
+    return np.array([_hash(word) for text in texts for word in tokenise(text, _TOKENS)], np.int32)
+
+
 def _terms(text: str) -> set[int]:
     """Words are even, and pairs of words odd."""
     words = tokenise(text, _TOKENS)

@@ -26,6 +26,13 @@ def merit(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     return float((logits.argmax(1) == truth).mean()), -metrics.calibrate(logits, truth)[1]
 
 
+def unknown_share(words: np.ndarray, known: np.ndarray) -> float:
+    """Both are hashes, and `known` is sorted. A model that learned no words misses none."""
+    if not len(words) or not known.any():
+        return 0.0
+    return float((known.take(np.searchsorted(known, words), mode="clip") != words).mean())
+
+
 def usual_inputs(threads: Iterable[Thread], kinds: tuple[str, ...]) -> list[str]:
     """Those kinds of input that most of the threads have."""
     shares = np.mean([[INPUTS[kind](thread) for kind in kinds] for thread in threads], axis=0)

@@ -12,9 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 from pesto_jax.features.metadata import Moments, Scaling
 from pesto_jax.features.series import series_features, whole_features
 from pesto_jax.models import classical
-from pesto_jax.models.baseline import LOGITS_PER_MARGIN, Baseline, merit, usual_inputs
-from pesto_jax.models.topics import fit_topics, topic_shares
-from pesto_jax.threads import Threads
+from pesto_jax.models.baseline import LOGITS_PER_MARGIN, Baseline, merit, unknown_share, usual_inputs
+from pesto_jax.models.topics import fit_topics, topic_shares, word_counts
+from pesto_jax.threads import Thread, Threads
 from pesto_jax.training.job import Job, State
 
 _READS = "source text", "reply text", "tree", "times", "post counts", "account descriptions", "account counts"
@@ -26,7 +26,13 @@ _WEIGHTS = (0, 0.1), (1, 0.1), (1, 0.02)
 _INVERSE_PENALTIES = 0.01, 0.1, 1, 10
 
 
-class DtcModel(Baseline):
+class _Handcrafted(Baseline):
+    def unknown_words(self, thread: Thread) -> float:
+        words = word_counts(list(set(thread.posts.text))).indices
+        return unknown_share(words, self.params["topics"]["words"]["terms"])
+
+
+class DtcModel(_Handcrafted):
     needs = ("source text",)
 
     @classmethod
@@ -46,7 +52,7 @@ class DtcModel(Baseline):
         return classical.boosting_logits(self.params["tree"], _whole(threads, self.params["topics"]))
 
 
-class SvmTsModel(Baseline):
+class SvmTsModel(_Handcrafted):
     needs = ("tree", "times")
 
     @classmethod

@@ -1,7 +1,7 @@
 """SVM-TK: an SVM on the propagation tree kernel."""
 
 import sys
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from pesto_jax import hosts
-from pesto_jax.features.forest import Forest
+from pesto_jax.features.forest import Forest, hashed_words
 from pesto_jax.features.tree_kernel import Similarity, kernel, self_kernel
 from pesto_jax.models import classical
-from pesto_jax.models.baseline import LOGITS_PER_MARGIN, Baseline, merit, usual_inputs
-from pesto_jax.threads import Threads
+from pesto_jax.models.baseline import LOGITS_PER_MARGIN, Baseline, merit, unknown_share, usual_inputs
+from pesto_jax.threads import Thread, Threads
 from pesto_jax.training.job import Job, State
 
 # The kernel's cost grows with the square of each.
@@ -87,6 +87,14 @@ class SvmTkModel(Baseline):
             cosines = _cosines(Forest.of(chunk), support, self.params["own"], similarity)
             logits.append(classical.linear_logits(self.params["svm"], cosines ** chosen["power"]))
         return np.concatenate(logits)
+
+    def unknown_words(self, thread: Thread) -> float:
+        texts = set(thread.posts.text[: self.state.about["caps"]["posts"]])
+        return unknown_share(hashed_words(texts), self._known_terms)
+
+    @cached_property
+    def _known_terms(self) -> np.ndarray:
+        return np.unique(self.params["support"]["terms"]["hashes"])
 
 
 def fit_machines(gram: np.ndarray, truth: np.ndarray, inverse_penalty: float) -> classical.Arrays:

@@ -24,7 +24,7 @@ def fit_topics(threads: Threads, seed: int) -> dict[str, Any]:
     """From each thread's first distinct texts, as many for each as the cap allows."""
     each = max(_MOST_TEXTS // len(threads), 1)
     texts = {text for thread in threads for text in list(dict.fromkeys(filter(None, thread.posts.text)))[:each]}
-    counts = _counts(sorted(texts | {""}))
+    counts = word_counts(sorted(texts | {""}))
     words = classical.fit_tfidf(counts, 2)
     weighted = classical.tfidf(words, counts)
     topics = np.zeros((len(words["terms"]), TOPICS))
@@ -39,12 +39,13 @@ def fit_topics(threads: Threads, seed: int) -> dict[str, Any]:
 
 def topic_shares(arrays: dict[str, Any], texts: list[str]) -> np.ndarray:
     """[texts, TOPICS]: each text's projections on the topics, scaled to sum to 1. NaN if it has no known word."""
-    weights = classical.tfidf(arrays["words"], _counts(texts)) @ arrays["topics"]
+    weights = classical.tfidf(arrays["words"], word_counts(texts)) @ arrays["topics"]
     total = weights.sum(1, keepdims=True)
     return weights / np.where(total > 0, total, np.nan)
 
 
-def _counts(texts: list[str]) -> sparse.csr_matrix:
+def word_counts(texts: list[str]) -> sparse.csr_matrix:
+    """[texts, hashes]."""
     words = ([word for word in tokenise(text, _TOKENS) if _is_topical(word)] for text in texts)
     return FeatureHasher(2**31 - 1, input_type="string", alternate_sign=False).transform(words)
 
