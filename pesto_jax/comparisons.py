@@ -99,7 +99,7 @@ class Contest:
         self._config = Config.of(**settings)
         self._threads, self._seeds, self._data_dir = threads, list(seeds), data_dir
         self._labelled = threads[threads.labels != ""]
-        self._record = {"settings": shared_settings(settings), "digest": self._labelled.digest()}
+        self._record: dict[str, Any] = {"settings": shared_settings(settings), "digest": self._labelled.digest()}
         name = re.sub(r"\W+", "_", threads.name)[-40:]
         own = f"runs/{name}-compare-{hashlib.sha256(repr(self._record).encode()).hexdigest()[:8]}"
         self.path = Path(workdir or own).expanduser()

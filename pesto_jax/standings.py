@@ -15,9 +15,10 @@ def standings(results: Mapping[str, Sequence[Result]], groups: pd.Series) -> dic
     """From each model's runs, a seed each. Differences are from the first model."""
     models: dict[str, dict[str, Any]] = {}
     first_name, first_runs = next(iter(results.items()))
+    for runs in results.values():
+        _check_same_tests(runs, first_runs)
     resamples = {}
     for name, runs in results.items():
-        _check_same_tests(runs, first_runs)
         resampled = intervals.resampled([run.predictions for run in runs], groups)
         resamples[name] = {score: row for score, row in resampled.items() if all(score in r.metrics for r in runs)}
         models[name] = _mean([run.metrics for run in runs], [*resamples[name], "f1"]) | {

@@ -1,0 +1,68 @@
+"""What reproduce.py runs, what that costs, and how it differs from the paper."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pesto_jax.config import VARIANTS
+
+ALL = "pesto", "pesto-U", "dcm", "bigcn", "ppc", "rvnn", "svm_tk", "svm_ts", "dtc", "simple"
+APART = "pesto", "bigcn", "simple"
+ABLATION = "pesto", *(f"pesto-{variant}" for variant in VARIANTS)
+
+# Estimated CPU-minutes for one fold, for the models of ALL. A variant costs what pesto does.
+MINUTES = {
+    "twitter15": (3, 2.5, 1, 1, 0, 1, 1, 0.3, 0.2, 0.3),
+    "twitter16": (2, 1.5, 0.7, 0.7, 0, 0.7, 0.5, 0.2, 0.1, 0.2),
+    "politifact": (2, 1.5, 0.7, 0.7, 0, 0.7, 0.3, 0.2, 0.1, 0.2),
+    "gossipcop": (10, 8, 4, 4, 0, 4, 3, 1.5, 1, 2),
+    "pheme_follows": (2, 1.5, 0.7, 0.7, 0.3, 0.7, 0.2, 0.2, 0.1, 0.1),
+}
+
+DIFFERENCES = (
+    "The paper used a private crawl with reply texts, profiles and follows. The public Twitter15, Twitter16, "
+    "PolitiFact and GossipCop hold only the source's text or title, the tree, times and account ids, and PolitiFact "
+    "the sentiment of replies. Only pheme_follows, which the paper did not use, has every input.",
+    "The paper states no split, batch size, learning rate or number of epochs. Here a validation part chooses the "
+    "epoch, and test threads choose nothing.",
+    "The baselines are written from their descriptions, with settings of their own. simple is not in the paper.",
+)
+DIFFERENT_SETTINGS = (
+    "To suit a CPU, every model reads a thread's first 128 posts, PESTO learns its word vectors in place of GloVe's, "
+    "and its warm-up is a tenth of training in place of 6,000 steps. --full undoes these three.",
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One comparison."""
+
+    section: str
+    dataset: str
+    models: tuple[str, ...]
+    split: str = "random"
+    folds: int = 5
+
+    def settings(self, full: bool) -> dict[str, Any]:
+        folds = 5 if full and self.models == ABLATION else self.folds
+        size = {"max_posts": 0} if full else {"max_posts": 128, "word_vectors": "learned", "warmup_steps": None}
+        return {"preset": "paper", "split": self.split, "folds": folds} | size
+
+    def minutes(self, model: str) -> float:
+        return MINUTES[self.dataset][ALL.index(model) if model in ALL else 0] * (self.folds or 1)
+
+
+PARTS = {
+    "twitter15": Part("Table 3", "twitter15", ALL),
+    "twitter16": Part("Table 3", "twitter16", ALL),
+    "politifact": Part("Table 4", "politifact", ALL),
+    "gossipcop": Part("Table 4", "gossipcop", ALL, folds=0),
+    "pheme_follows": Part("With every input", "pheme_follows", ALL),
+    "twitter15-grouped": Part("On new events and later threads", "twitter15", APART, "grouped"),
+    "twitter16-grouped": Part("On new events and later threads", "twitter16", APART, "grouped"),
+    "gossipcop-time": Part("On new events and later threads", "gossipcop", APART, "time", folds=0),
+    "twitter15-variants": Part("Figure 4", "twitter15", ABLATION, folds=0),
+    "twitter16-variants": Part("Figure 4", "twitter16", ABLATION, folds=0),
+    "pheme_follows-variants": Part("Figure 4", "pheme_follows", ABLATION, folds=0),
+}
+EARLY_PARTS = "twitter15", "twitter16"
+EARLY_MODELS = "pesto", "bigcn", "dcm", "rvnn"
