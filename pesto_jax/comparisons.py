@@ -140,10 +140,11 @@ class Contest:
         """Trains what is missing, then writes the tables and the page."""
         results = self.train(models)
         groups = intervals.resampling_groups(self._labelled, self._config.split)
-        table = standings(results, groups) | {"seeds": self._seeds, "absent": self.absent}
+        table = standings(results, groups)
+        table.update(seeds=self._seeds, absent=self.absent, settings=self._record["settings"])
         for model in models:
             table["models"][model.name]["lacks"] = model.lacks(self.absent)
-        comparison = Comparison(self.path, table | {"settings": self._record["settings"]}, results)
+        comparison = Comparison(self.path, table, results)
         with self._turn():
             hosts.on_first(_write, comparison)
         return comparison
