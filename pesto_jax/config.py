@@ -173,7 +173,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A baseline reads words, even in a comparison in which pesto reads only encoders' vectors.
-_READS_WORDS = {"cnn": True, "encoders": ""}
+_READS_WORDS: dict[str, Any] = {"cnn": True, "encoders": ""}
 # Every setting that a preset changes and a neural baseline reads is here, so that each preset gives it the same run.
 _BASELINE: dict[str, Any] = {
     "without": "U,DS",

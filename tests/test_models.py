@@ -1,8 +1,12 @@
 """One contract for every model, and what is particular to the simple one."""
 
+import dataclasses
 import json
 import subprocess
 import sys
+from functools import cache
+from pathlib import Path
+from subprocess import PIPE
 
 import jax
 import numpy as np
@@ -14,23 +18,79 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 import pesto_jax
 from pesto_jax import metrics
 from pesto_jax.data import simulate
-from pesto_jax.models import classical
+from pesto_jax.data.summary import INPUTS
+from pesto_jax.models import MODELS, classical, model_named
+from pesto_jax.models.network import NetworkModel
+from tests.conftest import TINY
+
+OWN = "gated.py:Gated"
 
 
-@pytest.fixture(scope="module", params=["pesto", "simple"])
-def run(request, tmp_path_factory):
-    if request.param == "pesto":
-        return request.getfixturevalue("demo_run")
-    return pesto_jax.train("demo", tmp_path_factory.mktemp("simple"), model=request.param)
+@pytest.fixture(scope="module")
+def runs(demo_run, tmp_path_factory):
+    """A run of every model but nlpbk, which needs encoders, and of the module that the manual shows."""
+    folder = tmp_path_factory.mktemp("models")
+    manual = (Path(__file__).parents[1] / "docs" / "own-model.md").read_text(encoding="utf-8")
+    (folder / "gated.py").write_text(manual.split("```python\n")[1].split("```")[0], encoding="utf-8")
+
+    @cache
+    def run_of(name):
+        if name == "pesto":
+            return demo_run
+        model = str(folder / name) if name == OWN else name
+        settings = TINY | {"batch_size": 32} if issubclass(model_named(name), NetworkModel) else {}
+        return pesto_jax.train("demo", tmp_path_factory.mktemp("run"), model=model, max_posts=16, **settings)
+
+    return run_of
 
 
-def test_a_fresh_process_gives_the_saved_probabilities(run, tmp_path):
-    script = "import sys, pesto_jax as p; p.load(sys.argv[1]).predict(p.load_threads('demo')).to_csv(sys.argv[2])"
-    subprocess.run([sys.executable, "-c", script, run.workdir, tmp_path / "fresh.csv"], check=True)
-    saved = pd.read_csv(run.workdir / "predictions.csv", index_col="thread_id")
-    fresh = pd.read_csv(tmp_path / "fresh.csv", index_col="thread_id").loc[saved.index]
-    np.testing.assert_allclose(fresh.filter(like="p_"), saved.filter(like="p_"), atol=1e-5)
-    assert run.metrics["accuracy"] > 0.72
+@pytest.fixture(scope="module", params=[*(name for name in MODELS if name != "nlpbk"), OWN])
+def run(request, runs):
+    return runs(request.param)
+
+
+@pytest.fixture(scope="module")
+def fresh_process():
+    """One for all models, since starting it costs more than their scoring."""
+    script = """
+import sys, pesto_jax
+for line in sys.stdin:
+    threads = pesto_jax.load_threads("demo")[next(sys.stdin).split()]
+    print(pesto_jax.load(line.strip()).predict(threads).to_json(double_precision=15), flush=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdin=PIPE, stdout=PIPE, text=True) as process:
+        yield process
+
+
+def test_a_fresh_process_gives_the_saved_probabilities(run, fresh_process):
+    saved = pd.read_csv(run.workdir / "predictions.csv")
+    print(run.workdir, " ".join(saved["thread_id"]), sep="\n", file=fresh_process.stdin, flush=True)
+    fresh = pd.DataFrame(json.loads(fresh_process.stdout.readline()))
+    np.testing.assert_allclose(fresh.filter(regex="^p_"), saved.filter(regex="^p_"), atol=1e-5)
+
+
+def test_it_learns(run, tmp_path):
+    if run.metrics["model"] == "ppc":  # it reads only profiles, and demo's are noise
+
+        def marked(thread):
+            followers = thread.users.followers * (10 if thread.label == "rumour" else 1)
+            return dataclasses.replace(thread, users=dataclasses.replace(thread.users, followers=followers))
+
+        threads = pesto_jax.Threads.of(map(marked, pesto_jax.load_threads("demo")))
+        run = pesto_jax.train(threads, tmp_path, **dataclasses.asdict(run.detector.config))
+    assert run.metrics["accuracy"] > (0.72 if run.metrics["model"] in ("pesto", "simple", "ppc") else 0.6)
+
+
+def test_a_threads_verdict_does_not_depend_on_its_companions_or_its_label(run):
+    threads = pesto_jax.load_threads("demo")[run.predictions["thread_id"].tolist()[::-1]]
+    unlabelled = [dataclasses.replace(thread, label="") for thread in threads[3:]]
+    found = run.detector.predict(unlabelled)["p_rumour"]
+    np.testing.assert_allclose(found, run.predictions["p_rumour"][::-1][3:], atol=1e-5)
+
+
+def test_what_it_needs_and_relies_on_has_inspects_names(run):
+    model = run.detector.models[0]
+    assert set(model.needs) <= set(model.relies_on) <= set(INPUTS)
 
 
 def test_a_state_is_arrays_and_json_with_no_account_or_post(run):
@@ -77,4 +137,5 @@ def test_hashed_tfidf_equals_scikit_learns():
 def test_every_model_says_when_a_thread_is_in_words_it_never_saw(run):
     detector, known = run.detector, pesto_jax.load_threads("demo")[0]
     foreign = pesto_jax.load_threads(pd.DataFrame({"text": ["die Brücke ist eingestürzt"]}))[0]
-    assert ["words" in notes for notes in detector.predict([known, foreign])["notes"]] == [False, True]
+    reads_words = run.metrics["model"] != "ppc"
+    assert ["words" in notes for notes in detector.predict([known, foreign])["notes"]] == [False, reads_words]

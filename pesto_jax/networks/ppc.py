@@ -1,5 +1,7 @@
 """PPC: a GRU beside a convolution, over the profiles of a thread's first spreaders. It reads no text."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -22,7 +24,7 @@ class PPC(Network):
         def mean(states: jax.Array) -> jax.Array:
             return (states * real).sum(1) / jnp.maximum(real.sum(1), 1)
 
-        recurrent = nn.RNN(nn.GRUCell(config.width, name="gru"))(path)
+        recurrent: Any = nn.RNN(nn.GRUCell(config.width, name="gru"))(path)
         local = nn.relu(nn.Conv(config.width, (_WINDOW,), padding=[(0, _WINDOW - 1)], name="convolution")(path))
         thread = jnp.concatenate([mean(recurrent), mean(local)], axis=1)
         dropped = Dropout(config.dropout)(thread, jnp.take(batch.posts.seed, sources, mode="clip"), train=train)

@@ -47,7 +47,7 @@ class _Levels(NamedTuple):
     text: jax.Array
     start: jax.Array  # the range of places that this post's level takes
     end: jax.Array
-    count: jax.Array
+    real: jax.Array  # how many posts are not padding
 
     def tile(self, start: jax.Array, end: jax.Array, size: int) -> list[jax.Array]:
         """The rows, parents and texts in this range of places. The rest of the tile is out of every array's bounds."""
@@ -75,7 +75,7 @@ def _forward(inputs: jax.Array, recurrent: jax.Array, levels: _Levels, size: int
         return end, states.at[row].set(_cell(_rows(inputs, text), recurrent, _rows(states, parent)), mode="drop")
 
     empty = jnp.zeros((len(levels.row), len(recurrent)))
-    _, states = lax.while_loop(lambda carry: carry[0] < levels.count, visit, (jnp.int32(0), empty))
+    _, states = lax.while_loop(lambda carry: carry[0] < levels.real, visit, (jnp.int32(0), empty))
     return states, (inputs, recurrent, levels, states)
 
 
@@ -91,7 +91,7 @@ def _backward(size: int, saved: Any, d_states: jax.Array) -> Any:
         d_inputs = d_inputs.at[text].add(d_input, mode="drop")
         return start, d_inputs, d_recurrent + d_matrix, d_states.at[parent].add(d_parent, mode="drop")
 
-    carry = levels.count, jnp.zeros_like(inputs), jnp.zeros_like(recurrent), d_states
+    carry = levels.real, jnp.zeros_like(inputs), jnp.zeros_like(recurrent), d_states
     return *lax.while_loop(lambda carry: carry[0] > 0, visit, carry)[1:3], None
 
 
