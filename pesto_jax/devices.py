@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pesto_jax import allocator, folders
+from pesto_jax import allocator, compilations, folders
 
 AXIS = "devices"
 
@@ -59,8 +59,7 @@ swap_with_partner.defvjp(lambda halves: (swap_with_partner(halves), None), lambd
 def configure() -> None:
     """Sets the process up for speed, leaving alone what the caller has chosen. Importing never calls this."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(folders.cache_dir() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        compilations.keep_in(folders.cache_dir() / "compiled")
     chosen = jax.config.jax_num_cpu_devices >= 0 or "device_count" in os.environ.get("XLA_FLAGS", "")  # type: ignore[attr-defined]
     if not chosen:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,28 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
+        sync(scratch)
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a failed write names no file
+            error.filename = str(path)
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def sync(file: Path) -> None:
+    """Without this, a power cut can leave a file's new name on the disk and not its content."""
+    with file.open("rb+") as opened:  # Windows flushes only what is open for writing
+        os.fsync(opened.fileno())
+
+
+def drop_scratch(path: Path) -> None:
+    """Removes what killed processes left of `path`. No other may be writing it."""
+    for scratch in path.parent.glob(f".*.{path.name}"):
+        if scratch.name[1:].removesuffix(f".{path.name}").isdecimal():
+            scratch.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:

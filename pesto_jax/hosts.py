@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 def join() -> None:
     """Joins the cluster that JAX detects or that its environment variables describe, if there is one."""
-
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     told = "JAX_COORDINATOR_ADDRESS" in os.environ
     place = {name: os.environ.get(f"JAX_{name.upper()}") for name in ("num_processes", "process_id")}
     try:
@@ -26,6 +27,8 @@ def join() -> None:
         if told:
             settings = "JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID"
             raise PestoError(f"The cluster that {settings} describe cannot be joined: {error}") from error
+    else:
+        signal.signal(signal.SIGTERM, on_sigterm)  # JAX takes it for a notice of preemption, and would train on
 
 
 def is_first() -> bool:

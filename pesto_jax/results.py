@@ -1,6 +1,7 @@
 """What a finished run found, and the files that hold it."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pesto_jax import checksums
 from pesto_jax.detector import Detector, load
 from pesto_jax.files import replacing, write_json
 from pesto_jax.reports.run import report
@@ -34,15 +36,24 @@ class Result:
 
 def write(result: Result) -> None:
     """metrics.json comes last, so that it marks a finished run."""
+    files = [result.workdir / name for name in ("predictions.csv", "report.html", "metrics.json")]
+    for file in checksums.changed(result.workdir):
+        if file in files and file.exists():  # damaged, or perhaps someone's edits
+            kept = file.replace(file.with_stem(f"{file.stem}.changed-{checksums.checksum(file)[:8]}"))
+            print(f"{file} had changed, and is written again. The changed one is {kept.name}.", file=sys.stderr)
+    (result.workdir / checksums.NAME).unlink(missing_ok=True)
     with replacing(result.workdir / "predictions.csv") as scratch:
         write_csv(result.predictions, scratch)
     with replacing(result.workdir / "report.html") as scratch:
         scratch.write_text(report(result.metrics, result.predictions), encoding="utf-8")
     write_json(result.workdir / "metrics.json", result.metrics)
+    checksums.seal(result.workdir, files)
 
 
 def stored(workdir: Path, tested_ids: np.ndarray, labels: tuple[str, ...]) -> Result | None:
-    """None where a file is absent, predates the audit, or has lost rows or ids, as to a spreadsheet."""
+    """None where a file is absent, has changed, predates the audit, or has lost rows or ids, as to a spreadsheet."""
+    if checksums.changed(workdir):
+        return None
     try:
         scores = json.loads((workdir / "metrics.json").read_text(encoding="utf-8-sig"))
         cells = pd.read_csv(workdir / "predictions.csv", dtype=object, na_filter=False, encoding="utf-8-sig")

@@ -107,7 +107,7 @@ def train(
 
 
 def _finished(folder: Workdir, threads: Threads, folds: list[splits.Fold], labels: tuple[str, ...]) -> Result | None:
-    if not all(folder.best(index).exists() for index in range(len(folds))):
+    if not all(checkpoints.find(folder.best(index)) for index in range(len(folds))):
         return None
     return results.stored(folder.path, threads.ids[np.concatenate([fold.test for fold in folds])], labels)
 
@@ -116,6 +116,8 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
     model = model_named(job.config.model)
     state = model.fit(job)
     logits = hosts.by_shares(model(job.config, state).logits, job.validation)
+    if not np.isfinite(logits).all():
+        raise PestoError(f"The fitted {job.config.model} gives scores that are not finite, and is not saved.")
     seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
     # A model that never met a reply would take each one for a source, so it goes on reading sources alone.
     max_posts = 1 if job.unlabelled.sizes.max() == 1 else job.config.max_posts

@@ -10,11 +10,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from pesto_jax import checksums
 from pesto_jax.config import Config
 from pesto_jax.errors import PestoError
-from pesto_jax.files import write_json
+from pesto_jax.files import drop_scratch, write_json
 
-RESULTS = "metrics.json", "predictions.csv", "report.html", "fold_0"
+RESULTS = "metrics.json", "predictions.csv", "report.html", checksums.NAME, "fold_0"
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,14 @@ class Workdir:
             raise PestoError(f"{path} is damaged: {error}") from error
         if not isinstance(record, dict) or not isinstance(record.get("data"), dict) or "digest" not in record["data"]:
             raise PestoError(f"{path} was not written by pesto-jax.")
+        if not record["data"].keys() >= {"name", "synthetic", "folds"} or not record["data"]["folds"]:
+            raise PestoError(f"{path} is damaged: it no longer says what the run was trained on.")
         return record
 
     def claim(self, record: dict[str, Any], held: ExitStack) -> None:
         """Takes the folder, until `held` closes, for this run: a new one, or the one that is there."""
+        if self.path.is_file():
+            raise PestoError(f"{self.path} is a file, and a workdir is a folder. Choose another --workdir.")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held.enter_context(FileLock(self.path / ".lock", timeout=0))
@@ -70,6 +75,8 @@ class Workdir:
             differences.append("the model's code or the data differs" if own else "the data differs")
         if differences:
             raise PestoError(f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir.")
+        for name in ("config.json", *RESULTS):
+            drop_scratch(self.path / name)
 
     def _release_if_refused(self, _: object, error: BaseException | None, __: object) -> None:
         """A run that a mistake stopped before its first step leaves the folder to the corrected command."""

@@ -1,4 +1,6 @@
 import json
+import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -76,9 +78,98 @@ def test_no_label_breaks_a_narrow_pipe_or_commands_the_terminal(tmp_path, monkey
         (["trian"], "Did you mean train"),
         (["train", "--dataset=gosipcop"], "Did you mean gossipcop"),
         (["train", "--dataset=demo", "--preset=papr"], "Did you mean paper"),
+        (["--verson"], "no command '--verson'"),
+        (["train", "--dataset=demo", "--model=bigcm"], "Did you mean bigcn"),
+        (["train", "--dataset=demo", "--epoch=3"], "no flag --epoch. Did you mean --epochs?"),
+        (["train", "--datset=demo"], "Did you mean --dataset?"),
+        (["train", "-dataset", "demo"], "Did you mean --dataset?"),
+        (["train"], "required: --dataset"),
+        (["train", "--dataset"], "--dataset: expected one"),
+        (["train", "--dataset=demo", "--epochs=x"], "--epochs takes a whole number, not 'x'"),
+        (["train", "--dataset=demo", "--no-cnn", "--seed", "-1"], "seed must be 0 or more"),
+        (["train", "--dataset=demo", "--folds=None", "--split=randon"], "Did you mean random?"),
+        (["train", "--dataset=one_class.csv"], "only the label 'a'"),
+        (["train", "--dataset=few.csv", "--folds=9"], "use fewer folds"),
+        (["train", "--dataset=few.csv", "--split=event"], "needs every thread's event"),
+        (["train", "--dataset=few.csv", "--split=time"], "needs every source's time"),
+        (["train", "--dataset=few.csv", "--split=official"], "needs every thread's `split`"),
+        (["train", "--dataset=few.csv", "--workdir=few.csv"], "few.csv is a file"),
+        (["train", "--dataset=few.csv", "--workdir=few.csv/run"], "few.csv"),
+        (["train", "--dataset=few.csv", "--init_from=few.csv"], "not a workdir"),
+        (["compare", "--dataset=few.csv", "--models=dtc", "--workdir=few.csv"], "few.csv is a file"),
+        (["compare", "--dataset=one_class.csv", "--models=dtc"], "only the label 'a'"),
+        (["compare", "--dataset=few.csv", "--models=dtc", "--max-posts", "1.5"], "takes a whole number"),
         (["predict", "nowhere", "demo"], "not a workdir"),
+        (["predict", "nowhere"], "required: DATASET"),
+        (["predict", "nowhere", "demo", "out.csv"], "arguments: out.csv"),
+        (["predict", "nowhere", "demo", "--output=few.csv/out.csv"], "few.csv is a file"),
+        (["evaluate", "few.csv", "demo"], "not a workdir"),
+        (["explain", "nowhere", "demo", "--tread=1"], "Did you mean --thread?"),
+        (["inspect", "few.csv", "--dates=dayfirst"], "Did you mean day_first?"),
+        (["inspect", "absent.csv"], "absent.csv"),
+        (["export", "few.csv"], "required: --output"),
+        (["export", "few.csv", "--output=few.csv/out.csv"], "few.csv is a file"),
     ],
 )
-def test_a_mistake_is_one_line(arguments, message):
-    with pytest.raises(SystemExit, match=message):
+def test_a_mistake_is_one_line(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("one_class.csv").write_text("text,label\n" + "".join(f"post {row},a\n" for row in range(8)))
+    Path("few.csv").write_text("text,label\n" + "".join(f"post {row},{'ab'[row % 2]}\n" for row in range(8)))
+    with pytest.raises(SystemExit) as stop:
         main(arguments)
+    code, printed = stop.value.code, capsys.readouterr()
+    [line] = (printed.err if code == 2 else code).splitlines()
+    assert line.startswith("pesto: ")
+    assert message in line
+    assert not printed.out
+
+
+# A command in place of the real one, which starts a file and then waits in one of three ways.
+WAITING = """
+import hashlib, pathlib, signal, sys, time, types
+from pesto_jax import cli, files
+
+def swallowing():
+    while True:
+        try:
+            time.sleep(60)
+        except KeyboardInterrupt:
+            pass
+
+def command(arguments):
+    with files.replacing(pathlib.Path(arguments[0], "out.csv")) as scratch:
+        scratch.touch()
+        print(flush=True)
+        eval(arguments[1])
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.modules[f"pesto_jax.cli.{sys.argv[1]}"] = types.SimpleNamespace(main=command)
+cli.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals to one process")
+@pytest.mark.parametrize(
+    ("command", "number", "waiting"),
+    [
+        ("train", signal.SIGINT, "time.sleep(60)"),
+        ("compare", signal.SIGTERM, "time.sleep(60)"),
+        ("train", signal.SIGINT, "swallowing()"),
+        ("train", signal.SIGTERM, "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**30)"),  # outside Python, as XLA is
+    ],
+)
+def test_a_signal_stops_a_command_with_one_line(tmp_path, command, number, waiting):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", WAITING, command, tmp_path, waiting], **pipes) as process:
+        try:
+            process.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.1)
+            process.send_signal(number)
+            said = process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 128 + number
+    assert re.fullmatch(r"\n?pesto: (interrupted|terminated)\. The same command resumes\.\n", said)
+    if "sleep" in waiting:
+        assert not list(tmp_path.iterdir())

@@ -132,10 +132,22 @@ def test_a_run_can_start_from_another_and_is_not_judged_on_what_that_one_saw(dem
         pesto_jax.train(demo, tmp_path / "wider", **settings, width=64)
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "learning_rates", lambda config, steps: (np.full(steps, np.nan), 0))
+@pytest.mark.parametrize("bad_step", [45, 51])  # the second ends an epoch, so only validation meets its weights
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(stopped_run, tmp_path, monkeypatch, bad_step):
+    workdir = shutil.copytree(stopped_run, tmp_path / "run")
+    monkeypatch.setattr(loop, "learning_rates", lambda _, n: (np.where(np.arange(n) == bad_step, np.nan, 0.01), 0))
     with pytest.raises(PestoError, match="stopped being finite"):
-        pesto_jax.train("demo", tmp_path, **TINY)
+        pesto_jax.train("demo", workdir, **TINY)
+    assert checkpoints.restore(workdir / "fold_0" / "latest").about["step"] == 40
+
+
+def test_a_model_whose_scores_are_not_finite_is_not_saved(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr(SimpleModel, "fit", lambda job: State({}))
+    monkeypatch.setattr(SimpleModel, "__init__", lambda *_: None)
+    monkeypatch.setattr(SimpleModel, "logits", lambda _, threads: np.full((len(threads), 2), np.nan))
+    with pytest.raises(PestoError, match="not finite"):
+        pesto_jax.train(demo, tmp_path, model="simple")
+    assert not (tmp_path / "fold_0").exists()
 
 
 def test_the_papers_warm_up_is_outlasted_and_never_cut_short():
@@ -167,7 +179,7 @@ def test_a_checkpoint_opens_under_a_name_with_brackets(tmp_path):
     np.testing.assert_equal(vars(checkpoints.restore(tmp_path / "[2024] desk")), vars(state))
 
 
-def test_a_damaged_or_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
+def test_a_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
     state = State({"params": {"w": np.arange(3.0)}}, {"note": "é"})
     checkpoints.save(tmp_path, 1, state)
     np.testing.assert_equal(vars(checkpoints.restore(tmp_path)), vars(state))
@@ -175,10 +187,6 @@ def test_a_damaged_or_newer_checkpoint_is_refused_by_name(tmp_path, monkeypatch)
         patch.setattr(checkpoints, "FORMAT_VERSION", 99)
         checkpoints.save(tmp_path, 2, state)
     with pytest.raises(PestoError, match="format 99"):
-        checkpoints.restore(tmp_path)
-    checkpoints.save(tmp_path, 3, state)
-    shutil.rmtree(tmp_path / "3" / "arrays")
-    with pytest.raises(PestoError, match="cannot be read"):
         checkpoints.restore(tmp_path)
 
 

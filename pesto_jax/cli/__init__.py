@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pesto_jax import allocator
-from pesto_jax.cli.terminal import counting_unread, printable
+from pesto_jax.cli.stopping import stoppable
+from pesto_jax.cli.terminal import counting_unread, in_plain_words, printable
 from pesto_jax.config import check_name
 from pesto_jax.errors import PestoError
 
@@ -30,18 +31,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, purpose in COMMANDS.items():
         commands.add_parser(name, help=purpose)
-    if not arguments or arguments[0].startswith("-"):
-        parser.parse_args(arguments[:1] or ["--help"])
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        parser.parse_args(["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a pipe cannot take every script's labels
     allocator.keep_freed_memory()
     try:
-        with counting_unread():
+        with stoppable(" The same command resumes." * (arguments[0] in ("train", "compare"))), counting_unread():
             import_module(f"{__name__}.{check_name('command', arguments[0], COMMANDS)}").main(arguments[1:])
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (PestoError, OSError) as error:
+    except PestoError as error:
         sys.exit(printable(f"pesto: {error}"))
-    except KeyboardInterrupt:
-        print("pesto: interrupted. A training run resumes with the same command.", file=sys.stderr)
-        sys.exit(130)
+    except OSError as error:
+        sys.exit(printable(f"pesto: {in_plain_words(error)}"))
+    except MemoryError:
+        sys.exit("pesto: There is not enough memory for this.")

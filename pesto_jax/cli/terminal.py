@@ -1,11 +1,15 @@
 """What every command tells the person at the terminal."""
 
+import errno
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-PARTLY_READ = 3  # the exit status; 1 is an error, and 2 a mistake in the flags
+from pesto_jax import folders
+
+MISTYPED, PARTLY_READ = 2, 3  # exit statuses; 1 is any other error
 
 # Control characters other than the line feed, and the marks that reorder the text after them.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -19,6 +23,19 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def in_plain_words(error: OSError) -> str:
+    if not error.strerror:
+        return str(error)
+    if not isinstance(error.filename, str | Path):
+        return f"{error.strerror}."
+    path = Path(error.filename)
+    if error.errno in (errno.EEXIST, errno.ENOTDIR):
+        for file in filter(Path.is_file, (path, *path.parents)):
+            return f"{file} is a file, where a folder is needed."
+    in_cache = path.is_relative_to(folders.cache_dir()) or folders.cache_dir().is_relative_to(path)
+    return f"{path}: {error.strerror}." + " PESTO_CACHE_DIR moves the cache to another folder." * in_cache
 
 
 def name_unread(messages: Iterable[str]) -> None:
