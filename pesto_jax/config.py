@@ -36,14 +36,14 @@ class Config:
     """Start from the network in this finished workdir, keeping its sizes, vocabulary and scaling."""
 
     epochs: int | None = None
-    """The most passes over the training threads. By default 8, or more where that is few steps."""
+    """The most passes over the training threads. By default 6, or more where that is few steps."""
     patience: int = 5
     """Stop after this many epochs with no better validation score."""
     batch_size: int = 16
     """Threads in an optimiser step, over all devices."""
-    learning_rate: float = 5e-4
-    word_rate: float = 15.0
-    """Word vectors learn this many times faster, since most are in few steps."""
+    learning_rate: float = 1e-3
+    word_rate: float = 30.0
+    """Word vectors that start from nothing learn this many times faster, since most are in few steps."""
     tree_bias_rate: float = 1.0
     """The tree bias learns this many times faster. At 1 it moves little in a short run."""
     warmup_steps: int | None = None
@@ -63,15 +63,20 @@ class Config:
     """Also read each post's place in the cascade, such as its wait since the last post. The paper does not."""
     read_source: bool = True
     """The classifier reads the source post's vector beside the thread's mean. The paper reads only the mean."""
+    text_memory: bool = True
+    """Also read what the training threads say of a thread's n-grams. The paper does not."""
+    account_memory: bool = True
+    """Also read what the training threads say of a thread's accounts. The paper does not."""
 
-    cnn: bool = True
-    """Whether pesto has its text CNN. Without it, only --encoders read the texts."""
+    cnn: bool = False
+    """Whether the text CNN reads texts beside the text memory or --encoders. Without either, or with pretrained
+    --word_vectors, it always does."""
     filters: int = 64
     """For each window of the text CNN."""
-    width: int = 128
-    layers: int = 4
-    heads: int = 8
-    feed_forward: int = 256
+    width: int = 64
+    layers: int = 2
+    heads: int = 4
+    feed_forward: int = 128
     graph_layers: int = 2
     max_depth: int = 16
     """Relatives this many levels apart, or more, share one tree bias."""
@@ -83,11 +88,15 @@ class Config:
     """The share of words hidden in training."""
     text_dropout: float = 0.3
     """Dropout on a text's features."""
+    account_dropout: float = 0.25
+    """The share of training threads in which some accounts, or all, are taken for strangers."""
     connection_dropping: float = 0.2
-    cut: Literal["time", "log_time", "posts"] = "time"
-    """What sub-conversation training draws its cut-off uniformly in."""
+    cut: Literal["time", "log_posts"] = "log_posts"
+    """What sub-conversation training draws its cut-off uniformly in: time, or the logarithm of the posts."""
+    cut_share: float = 0.25
+    """The share of threads that sub-conversation training cuts in each epoch."""
     min_minutes: float = 10.0
-    """Sub-conversation training never cuts sooner than this after the source."""
+    """--cut=time never cuts sooner than this after the source."""
     without: str = ""
     """The paper's variants, as in U or M,S: U the user network, M the chronological mask, S the tree bias, R the
     relations (a plain GCN), DC connection dropping, DS sub-conversation training."""
@@ -120,11 +129,21 @@ class Config:
         object.__setattr__(self, "without", ",".join(part for part in VARIANTS if part in parts))
         if self.folds == 1:
             raise PestoError("folds must be 0, for one split, or at least 2.")
+        if self.cut_share > 1:
+            raise PestoError(f"cut_share must be at most 1, not {self.cut_share}.")
         if self.heads % 2 or self.width % self.heads:
             raise PestoError(f"heads ({self.heads}) must be even and divide width ({self.width}).")
 
     def keeps(self, variant: str) -> bool:
         return variant not in self.without.split(",")
+
+    @property
+    def has_cnn(self) -> bool:
+        return self.cnn or self.word_vectors != "learned" or not (self.text_memory or self.encoder_names)
+
+    @property
+    def has_memory(self) -> bool:
+        return self.text_memory or (self.account_memory and self.keeps("U"))
 
     @property
     def fold_count(self) -> int:
@@ -143,9 +162,9 @@ class Config:
         for name in settings:
             check_name("setting", name, (field.name for field in dataclasses.fields(cls)))
         preset = check_name("preset", settings.get("preset", "default"), PRESETS)
-        if (own := MODEL_DEFAULTS.get(str(settings.get("model")))) is None:
-            return cls(**PRESETS[preset] | settings)
-        return cls(**PRESETS[preset] | own | settings | _READS_WORDS)
+        model = str(settings.get("model"))
+        defaults: dict[str, Any] = PRESETS[preset] | MODEL_DEFAULTS.get(model, _WITHOUT_MEMORY if ":" in model else {})
+        return cls(**defaults | settings | (_READS_WORDS if model in MODEL_DEFAULTS else {}))
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -154,26 +173,33 @@ PRESETS: dict[str, dict[str, Any]] = {
         "split": "random",
         "word_vectors": "glove.twitter.27B.100d",
         "warmup_steps": 6000,
+        "learning_rate": 5e-4,
+        "cnn": True,
         "width": 128,
+        "feed_forward": 256,
         "layers": 4,
         "heads": 8,
         "graph_layers": 2,
         "dropout": 0.2,
         "word_dropout": 0.0,
         "text_dropout": 0.0,
-        "word_rate": 1.0,
+        "word_rate": 60.0,
         "cascade_features": False,
         "read_source": False,
+        "text_memory": False,
+        "account_memory": False,
         "connection_dropping": 0.2,
         "cut": "time",
+        "cut_share": 1.0,
         "pooling": "first",
         "posting_day": True,
         "fitting": "paper",
     },
 }
 
-# A baseline reads words, even in a comparison in which pesto reads only encoders' vectors.
-_READS_WORDS: dict[str, Any] = {"cnn": True, "encoders": ""}
+_WITHOUT_MEMORY: dict[str, Any] = {"cnn": True, "text_memory": False, "account_memory": False}
+# A baseline reads words, whatever pesto is told to read in the same comparison.
+_READS_WORDS = _WITHOUT_MEMORY | {"encoders": ""}
 # Every setting that a preset changes and a neural baseline reads is here, so that each preset gives it the same run.
 _BASELINE: dict[str, Any] = {
     "without": "U,DS",
@@ -198,7 +224,7 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 _MAY_BE_ZERO = {"l2", "folds", "seed", "max_posts", "deadline_minutes", "warmup_steps", "min_minutes"}
-_RATES = {"dropout", "word_dropout", "text_dropout", "connection_dropping"}
+_RATES = {"account_dropout", "dropout", "word_dropout", "text_dropout", "connection_dropping"}
 
 
 def _plain(value: Any) -> Any:

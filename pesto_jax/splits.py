@@ -1,6 +1,7 @@
 """Training, validation and test parts. They depend on the data and the seed, never on the model or on row order."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pesto_jax.threads import Threads
 _TRAIN_VALIDATION_TEST = 7, 1, 2
 _MOST_EVENTS = 50
 _TRIES = 20
+_INNER_FOLDS = 5
 
 
 class Fold(NamedTuple):
@@ -94,6 +96,21 @@ def _deal_groups(counts: np.ndarray, shares: np.ndarray, random: np.random.Gener
         filled[part[group]] += held
         holders_left -= held > 0
     return part
+
+
+def inner_folds(threads: Threads, split: str, seed: int) -> list[np.ndarray]:
+    """Parts of the training threads, each as strange to the others as the split's test threads will be.
+
+    There are as many as the rarest class allows. A class with a single thread or group is in none, or it would leave
+    every other class with no folds either.
+    """
+    groups = groups_of(threads) if split in ("grouped", "event") else np.arange(len(threads))
+    rows = np.flatnonzero(pd.Series(groups).groupby(threads.labels).transform("nunique") > 1)
+    for count in range(_INNER_FOLDS, 1, -1) if len(rows) else ():
+        with suppress(PestoError):
+            parts = deal(threads.labels[rows], groups[rows], [1] * count, np.random.default_rng(seed))
+            return [rows[part] for part in parts]
+    return []
 
 
 def _hold_out(name: str, test: np.ndarray, threads: Threads, groups: np.ndarray, random: np.random.Generator) -> Fold:

@@ -53,6 +53,14 @@ class Tree(NamedTuple):
     count: Array  # [] how many rows are real
 
 
+class Recalled(NamedTuple):
+    """What the memory of the training threads says. No thread's own label is in it."""
+
+    scores: Array  # [slots, parts * classes] from each part of the memory
+    logits: Array  # [slots, classes] those scores, weighed by how well they did on threads held out
+    accounts: Array  # [rows, classes + 1] each user's record
+
+
 class Batch(NamedTuple):
     posts: Nodes
     users: Nodes
@@ -60,6 +68,7 @@ class Batch(NamedTuple):
     author: Array  # [rows] a row of users
     follows: jraph.GraphsTuple  # senders follow receivers; `edges` holds Follows
     sizes: Array  # [slots] posts in each thread; 0 for an empty slot
+    recalled: Recalled | None = None
 
 
 class Follows(NamedTuple):

@@ -1,4 +1,4 @@
-"""What is learned from the training threads before any network sees them: the vocabulary and the scaling."""
+"""What is learned from the training threads before any network sees them: vocabulary, scaling and memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 
 from pesto_jax.config import Config
 from pesto_jax.features.joined import Joined
+from pesto_jax.features.memory import Memory
 from pesto_jax.features.metadata import Moments, Scaling
 from pesto_jax.features.tokens import Vocabulary, commonest, tokenise
 from pesto_jax.threads import Thread, Threads
@@ -30,6 +31,7 @@ class Featuriser:
     # Of "text", "descriptions" and "follows", those that training had. The others would meet untrained weights.
     inputs: frozenset[str]
     embed: Callable[[Sequence[str]], np.ndarray] | None = None  # frozen encoders' vectors, side by side
+    memory: Memory | None = None
 
     @classmethod
     def fit(cls, threads: Threads, config: Config) -> Self:
@@ -57,7 +59,12 @@ class Featuriser:
     def needs(self, threads: Sequence[Thread]) -> np.ndarray:
         """The rows, edges and distinct texts that each thread takes in a batch."""
         follows = "follows" in self.inputs
-        return np.array([(len(t), follows * len(t.follows), _most_texts(t)) for t in threads])
+        return np.array([(len(t), follows * len(t.follows), self.reads_texts and _most_texts(t)) for t in threads])
+
+    @property
+    def reads_texts(self) -> bool:
+        """Whether a batch holds texts. The memory reads them before that."""
+        return self.config.has_cnn or self.embed is not None
 
     def texts_of(self, threads: Iterable[Thread]) -> list[str]:
         """The distinct texts that are read."""
@@ -74,11 +81,13 @@ class Featuriser:
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As arrays and JSON."""
         arrays = {"posts": dict(vars(self.post_scaling)), "users": dict(vars(self.user_scaling))}
+        if self.memory:
+            arrays["memory"] = self.memory.saved()
         return arrays, {"vocabulary": self.vocabulary.words, "inputs": sorted(self.inputs)}
 
     @classmethod
     def restored(cls, config: Config, arrays: dict[str, Any], about: dict[str, Any]) -> Self:
         vocabulary = Vocabulary(about["vocabulary"], config.max_tokens)
-        return cls(
-            config, vocabulary, Scaling(**arrays["posts"]), Scaling(**arrays["users"]), frozenset(about["inputs"])
-        )
+        scalings = Scaling(**arrays["posts"]), Scaling(**arrays["users"])
+        memory = Memory.restored(config, arrays["memory"]) if "memory" in arrays else None
+        return cls(config, vocabulary, *scalings, frozenset(about["inputs"]), memory=memory)

@@ -6,7 +6,7 @@ import jax
 import jraph
 import numpy as np
 
-from pesto_jax.features.batch import Batch, Follows, Nodes, Shape, Texts, Tree
+from pesto_jax.features.batch import Batch, Follows, Nodes, Recalled, Shape, Texts, Tree
 from pesto_jax.features.featuriser import Featuriser
 from pesto_jax.features.joined import Joined
 from pesto_jax.threads import Thread
@@ -23,14 +23,16 @@ def pack(
 ) -> Batch:
     """Dropout derives from `seeds`, one for each thread. Texts, which threads share, use the step's seed."""
     joined, rows = Joined(threads), shape.rows
+    recalled = _recalled(threads, shape, featuriser, seeds)
     seeds = np.zeros(len(threads), np.uint32) if seeds is None else seeds
 
     def nodes(
         kind: str, texts: tuple[list[str], np.ndarray], metadata: np.ndarray, thread: np.ndarray, first: np.ndarray
     ) -> Nodes:
         seed = seeds[thread] + (np.arange(len(thread)) - first).astype(np.uint32)
+        read = featuriser.reads_texts and kind in featuriser.inputs
         return Nodes(
-            _texts(texts[0] if kind in featuriser.inputs else [], shape.texts, featuriser, step_seed),
+            _texts(texts[0] if read else [], shape.texts, featuriser, step_seed),
             padded(texts[1], rows),
             padded(metadata, rows, 0, np.float32),
             padded(seed, rows, 0, np.uint32),
@@ -47,13 +49,26 @@ def pack(
         author=padded(joined.author, rows),
         follows=_follows(joined.follows if "follows" in featuriser.inputs else joined.follows[:0], shape),
         sizes=padded(joined.sizes, shape.slots),
+        recalled=recalled,
     )
+
+
+def _recalled(
+    threads: Sequence[Thread], shape: Shape, featuriser: Featuriser, seeds: np.ndarray | None
+) -> Recalled | None:
+    if featuriser.memory is None:
+        return None
+    recalled, lengths = (
+        featuriser.memory.recall(threads, featuriser.embed, seeds),
+        (shape.slots, shape.slots, shape.rows),
+    )
+    return Recalled(*(padded(values, length, 0, np.float32) for values, length in zip(recalled, lengths, strict=True)))
 
 
 def _texts(texts: list[str], room: int, featuriser: Featuriser, step_seed: int) -> Texts:
     """With no texts at all, the arrays that would hold them are empty, and the network compiles without that part."""
     words, lengths, hashes = featuriser.vocabulary.encode(texts)
-    tokens = room * featuriser.config.max_tokens if texts and featuriser.config.cnn else 0
+    tokens = room * featuriser.config.max_tokens if texts and featuriser.config.has_cnn else 0
     pretrained = featuriser.embed(texts) if texts and featuriser.embed else np.zeros((0, 0))
     return Texts(
         words=padded(words[:tokens], tokens),

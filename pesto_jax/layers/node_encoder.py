@@ -13,10 +13,10 @@ class NodeEncoder(nn.Module):
     text_dropout: float
 
     @nn.compact
-    def __call__(self, nodes: Nodes, from_cnn: jax.Array, *, train: bool) -> jax.Array:
+    def __call__(self, nodes: Nodes, from_cnn: jax.Array | None, *, train: bool) -> jax.Array:
         """The layer is applied to its input in parts, so that a text's share is worked out once for all who have it."""
         texts, encoded = nodes.texts, nn.Dense(self.width, name="metadata")(nodes.metadata)
-        parts = {"text": from_cnn} if texts.words.size else {}
+        parts = {"text": from_cnn} if from_cnn is not None and texts.words.size else {}
         if texts.pretrained.size:
             parts["pretrained"] = normalise(texts.pretrained)
         for name, features in parts.items():

@@ -16,6 +16,7 @@ from pesto_jax.errors import PestoError
 from pesto_jax.features import packing, word_vectors
 from pesto_jax.features.batch import Shape
 from pesto_jax.features.featuriser import Featuriser
+from pesto_jax.features.memory import Memory
 from pesto_jax.features.metadata import POST_FIELDS, USER_FIELDS
 from pesto_jax.features.tokens import tokenise
 from pesto_jax.models.base import Model
@@ -83,6 +84,7 @@ class NetworkModel(Model):
             "account descriptions": "descriptions" in inputs,
             "account counts": reads_accounts and usual_for_users.intersection(Users.COLLECTED),
             "follows": "follows" in inputs,
+            "account ids": self.featuriser.memory and "regulars" in self.featuriser.memory.tables,
         }
         return [name for name, present in had.items() if present and self.reads(name)]
 
@@ -132,19 +134,17 @@ def _word_table(params: Any) -> np.ndarray | None:
 
 def starting_point(job: Job, build: Callable[..., Any] = Pesto) -> tuple[Featuriser, Any]:
     config = job.config
+    featuriser = _restored(config, job.start) if job.start else _fitted(config, job.train)
+    if config.has_memory:
+        memory = Memory.fit(job.train, job.truth(job.train), config, featuriser.embed)
+        featuriser = dataclasses.replace(featuriser, memory=memory)
     if job.start:
-        featuriser = _restored(config, job.start)
         params = job.start.arrays["params"]
         if tuple(job.start.about["labels"]) != job.labels:
-            hidden = len(params["classifier"]["kernel"])
-            classifier = {
-                "kernel": np.zeros((hidden, len(job.labels)), np.float32),
-                "bias": np.zeros(len(job.labels), np.float32),
-            }
-            params = params | {"classifier": classifier}
+            fresh = initial_params(network_for(featuriser, len(job.labels), params, build), featuriser, job.train)
+            params = params | {name: fresh[name] for name in Pesto.BY_LABEL if name in fresh}
         return featuriser, params
 
-    featuriser = _fitted(config, job.train)
     network = network_for(featuriser, len(job.labels), {}, build)
     params = initial_params(network, featuriser, job.train)
     if config.word_vectors == "learned" or _word_table(params) is None:

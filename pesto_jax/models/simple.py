@@ -1,17 +1,14 @@
 """The floor: classical models of the source's text, the cascade and the accounts, weighed by a logistic stack."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
 from tqdm.auto import tqdm
 
 from pesto_jax import metrics, splits
-from pesto_jax.errors import PestoError
 from pesto_jax.features.cascade import cascade_statistics
 from pesto_jax.models import classical
 from pesto_jax.models.base import Model
@@ -20,7 +17,6 @@ from pesto_jax.training.job import Job, State
 
 # Terms are kept only as hashes, so the state holds no account id and no post.
 _HASHES = 2**31 - 1
-_INNER_FOLDS = 5
 _INVERSE_PENALTY = 10
 _TEXT_CHARACTERS = 10_000
 _LEAST_ROWS = {"words": 1, "characters": 2, "accounts": 2}
@@ -58,7 +54,9 @@ class SimpleModel(Model):
         # The stack learns from held-out predictions, or it would trust most the part that memorises best.
         parts = _fit_parts(inputs, truth, job.config.seed)
         held_out = _opinions(parts, inputs)  # which stay only for a class too rare to hold out
-        for test in tqdm(_inner_folds(job), job.title, unit="inner fold"):
+        for test in tqdm(
+            splits.inner_folds(job.train, job.config.split, job.config.seed), job.title, unit="inner fold"
+        ):
             rest = np.setdiff1d(np.arange(len(truth)), test)
             held_out[test] = _opinions(_fit_parts(inputs.rows(rest), truth[rest], job.config.seed), inputs.rows(test))
         has_replies = job.train.sizes > 1
@@ -85,21 +83,6 @@ class SimpleModel(Model):
         if not len(words) or "source text" not in self.relies_on:
             return 0.0
         return float((known["terms"].take(np.searchsorted(known["terms"], words), mode="clip") != words).mean())
-
-
-def _inner_folds(job: Job) -> list[np.ndarray]:
-    """As many as the rarest class allows, grouped if the test threads will be strangers too.
-
-    A class with a single thread or group is in none, or it would leave every other class with no folds either.
-    """
-    grouped = job.config.split in ("grouped", "event")
-    groups = splits.groups_of(job.train) if grouped else np.arange(len(job.train))
-    rows = np.flatnonzero(pd.Series(groups).groupby(job.train.labels).transform("nunique") > 1)
-    for count in range(_INNER_FOLDS, 1, -1) if len(rows) else ():
-        with suppress(PestoError):
-            random = np.random.default_rng(job.config.seed)
-            return [rows[part] for part in splits.deal(job.train.labels[rows], groups[rows], [1] * count, random)]
-    return []
 
 
 def _weighted(parts: dict[str, Any], inputs: Inputs, part: str) -> sparse.csr_matrix:

@@ -1,5 +1,7 @@
 """PESTO: the post-user fusion network."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 
@@ -14,20 +16,27 @@ from pesto_jax.networks.base import Network, Output
 
 
 class Pesto(Network):
+    BY_LABEL: ClassVar[tuple[str, ...]] = "account_records", "memory_scores", "classifier"  # no use for other labels
+
     def __call__(self, batch: Batch, *, train: bool) -> Output:
-        with_users = self.config.keeps("U")
-        kinds = {"posts": batch.posts, "users": batch.users} if with_users else {"posts": batch.posts}
-        texts = self.text_cnn(**kinds, train=train)  # Sec. 4.2
+        config, recalled = self.config, batch.recalled  # the memory is our addition, and absent from the paper's model
+        kinds = {"posts": batch.posts, "users": batch.users} if config.keeps("U") else {"posts": batch.posts}
+        texts = self.text_cnn(**kinds, train=train) if config.has_cnn else [None, None]  # Sec. 4.2
         posts = self.post_encoder(batch.posts, texts[0], train=train)
         pairs = self.transformer(posts, batch.tree, batch.posts.seed, train=train)  # Sec. 4.3
-        if with_users:
+        if config.keeps("U"):
             users = self.user_encoder(batch.users, texts[1], train=train)
+            if recalled:
+                users += self.account_records(recalled.accounts)
             users = self.user_network(users, batch.follows, batch.users.seed, train=train)  # Sec. 4.4
             pairs = jnp.concatenate([pairs, users[batch.author]], axis=1)
         thread = self.fusion(pairs, batch.tree, batch.sizes)  # Sec. 4.5
-        if self.config.read_source:
+        if config.read_source:
             thread = jnp.concatenate([thread, source_of(pairs, batch)], axis=1)
-        return Output(logits=self.classifier(nn.relu(self.hidden(thread))), thread=thread)
+        if not recalled:
+            return Output(self.classifier(nn.relu(self.hidden(thread))), thread)
+        hidden = nn.relu(self.hidden(thread) + self.memory_scores(recalled.scores))
+        return Output(recalled.logits + self.classifier(hidden), jnp.concatenate([thread, recalled.scores], axis=1))
 
     def setup(self) -> None:
         config = self.config
@@ -49,4 +58,8 @@ class Pesto(Network):
         self.user_network = UserNetwork(config.graph_layers, config.dropout, dropping, relational=config.keeps("R"))
         self.fusion = Fusion(config.heads, self.tiling)
         self.hidden = nn.Dense(config.width)
-        self.classifier = nn.Dense(self.classes)
+        self.account_records = nn.Dense(config.width, use_bias=False)
+        self.memory_scores = nn.Dense(config.width, use_bias=False)
+        # The network corrects the memory's verdict, and starts by leaving it alone.
+        start = nn.initializers.zeros if config.has_memory else nn.initializers.lecun_normal()
+        self.classifier = nn.Dense(self.classes, kernel_init=start)

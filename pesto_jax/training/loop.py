@@ -20,7 +20,7 @@ from pesto_jax.training.feed import Feed, plan_shapes, steps_per_epoch
 from pesto_jax.training.job import Job, State
 from pesto_jax.training.step import Learner, stepper_for
 
-_EPOCHS, _LEAST_STEPS, _MOST_EPOCHS = 8, 600, 40
+_EPOCHS, _LEAST_STEPS, _MOST_EPOCHS = 6, 360, 40
 _STEPS_BETWEEN_CHECKPOINTS = 1000
 
 

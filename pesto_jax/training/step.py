@@ -48,14 +48,12 @@ def update(
 ) -> Learner:
     """`rates` says how many times faster some of the network's submodules learn."""
     gradient, learning_rate = inputs
-    faster = {"word_vectors": config.word_rate, "tree_bias": config.tree_bias_rate}
+    word_rate = config.word_rate if config.word_vectors == "learned" else 1
+    faster = {"word_vectors": word_rate, "tree_bias": config.tree_bias_rate}
 
     def change(path: Any, direction: jax.Array) -> jax.Array:
-        return (
-            -learning_rate
-            * (faster.get(getattr(path[-1], "key", ""), 1) * (rates or {}).get(path[0].key, 1))
-            * direction
-        )
+        times = faster.get(getattr(path[-1], "key", ""), 1) * (rates or {}).get(path[0].key, 1)
+        return -learning_rate * times * direction
 
     gradient = jax.lax.psum(gradient, devices.AXIS)
     if config.l2:
