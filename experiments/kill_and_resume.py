@@ -28,7 +28,7 @@ def moments(draw: random.Random) -> Iterator[tuple[str, str, float]]:
         for _ in range(KILLS_IN_A_FOLD - 1):
             yield draw.choice(
                 [
-                    (f"{fold}, compiling", f"{fold}/tensorboard/*", draw.uniform(0, 0.5)),
+                    (f"{fold}, validating", f"{fold}/tensorboard/*", 0.0),
                     (f"{fold}, training", f"{fold}/latest/[0-9]*", draw.uniform(0, 0.3)),
                     (f"{fold}, saving", f"{fold}/latest/unfinished/*", draw.uniform(0, 0.05)),
                     (f"{fold}, dropping the older checkpoint", f"{fold}/latest/[0-9]*", 0.0),

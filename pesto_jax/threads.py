@@ -1,6 +1,7 @@
 """The record that every reader makes and every model reads."""
 
 import dataclasses
+import difflib
 import enum
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -224,7 +225,10 @@ class Threads(Sequence[Thread]):
 
     def _position(self, name: str) -> int:
         if name not in self._positions:
-            raise PestoError(f"{self.name} has no thread with the id {name!r}.")
+            # Comparing is slow, so only with ids that begin or end alike.
+            alike = [known for known in self._positions if known[:4] == name[:4] or known[-4:] == name[-4:]]
+            hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, alike[:5000], 1, 0.8))
+            raise PestoError(f"{self.name} has no thread with the id {name!r}.{hint}")
         return self._positions[name]
 
     def until(self, *, posts: int | None = None, minutes: float | None = None, keep_counts: bool = False) -> "Threads":

@@ -84,6 +84,7 @@ def test_no_label_breaks_a_narrow_pipe_or_commands_the_terminal(tmp_path, monkey
         (["train", "--datset=demo"], "Did you mean --dataset?"),
         (["train", "-dataset", "demo"], "Did you mean --dataset?"),
         (["train"], "required: --dataset"),
+        (["train", "--dataset=demo", "--model"], "--model: expected one"),
         (["train", "--dataset"], "--dataset: expected one"),
         (["train", "--dataset=demo", "--epochs=x"], "--epochs takes a whole number, not 'x'"),
         (["train", "--dataset=demo", "--no-cnn", "--seed", "-1"], "seed must be 0 or more"),

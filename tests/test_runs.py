@@ -132,13 +132,14 @@ def test_a_run_can_start_from_another_and_is_not_judged_on_what_that_one_saw(dem
         pesto_jax.train(demo, tmp_path / "wider", **settings, width=64)
 
 
-@pytest.mark.parametrize("bad_step", [45, 51])  # the second ends an epoch, so only validation meets its weights
+@pytest.mark.parametrize("bad_step", [42, 44, 51])  # within a span, last before a checkpoint, and last in an epoch
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(stopped_run, tmp_path, monkeypatch, bad_step):
     workdir = shutil.copytree(stopped_run, tmp_path / "run")
+    monkeypatch.setattr(loop, "_STEPS_BETWEEN_CHECKPOINTS", 45)
     monkeypatch.setattr(loop, "learning_rates", lambda _, n: (np.where(np.arange(n) == bad_step, np.nan, 0.01), 0))
     with pytest.raises(PestoError, match="stopped being finite"):
         pesto_jax.train("demo", workdir, **TINY)
-    assert checkpoints.restore(workdir / "fold_0" / "latest").about["step"] == 40
+    assert checkpoints.restore(workdir / "fold_0" / "latest").about["step"] == (40 if bad_step < 45 else 45)
 
 
 def test_a_model_whose_scores_are_not_finite_is_not_saved(demo, tmp_path, monkeypatch):

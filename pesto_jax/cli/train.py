@@ -12,8 +12,8 @@ from pesto_jax.config import Config
 def main(arguments: Sequence[str]) -> None:
     # The preset and the model come first, because they supply the other flags' defaults.
     parser = argparse.ArgumentParser("pesto train", add_help=False, allow_abbrev=False)
-    parser.add_argument("--preset", default="default")
-    parser.add_argument("--model", default="pesto")
+    parser.add_argument("--preset", nargs="?", const="default", default="default")
+    parser.add_argument("--model", nargs="?", const="pesto", default="pesto")
     defaults = Config.of(**vars(parser.parse_known_args(arguments)[0]))
 
     def train(

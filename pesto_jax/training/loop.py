@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 import optax
-from tensorboardX import SummaryWriter
 from tqdm.auto import tqdm
 
 from pesto_jax import devices, hosts, metrics
 from pesto_jax.config import Config
 from pesto_jax.errors import PestoError
 from pesto_jax.features.featuriser import Featuriser
-from pesto_jax.training import checkpoints, scoring
+from pesto_jax.training import checkpoints, curves, scoring
 from pesto_jax.training.feed import Feed, plan_shapes, steps_per_epoch
 from pesto_jax.training.job import Job, State
 from pesto_jax.training.step import Learner, stepper_for
@@ -74,10 +72,7 @@ class Training:
         bar = tqdm(
             desc=self.job.title, initial=step, total=len(self.rates), unit="step", disable=not first, mininterval=1
         )
-        with (
-            bar,
-            SummaryWriter(str(self.job.folder / "tensorboard"), purge_step=step + 1) if first else nullcontext() as log,
-        ):
+        with bar:
             while step < len(self.rates) and not self._out_of_patience():
                 end = min(step - step % period + period for period in (self.epoch_steps, _STEPS_BETWEEN_CHECKPOINTS))
                 loss = 0.0
@@ -88,9 +83,7 @@ class Training:
                 if step % self.epoch_steps == 0:
                     record = self._validate()
                     bar.set_postfix(epoch=record["epoch"], validation_accuracy=f"{record['validation_accuracy']:.3f}")
-                    if log:
-                        for name, value in record.items():
-                            log.add_scalar(name.replace("_", "/", 1), value, step)
+                    hosts.on_first(curves.write_epoch, self.job.folder / "tensorboard", step, record)
                 hosts.on_first(self._save)
         return self.best, {name: self.progress[name] for name in ("best_epoch", "history")}
 
@@ -104,7 +97,8 @@ class Training:
             yield float(np.asarray(sums.loss).sum())
 
     def _note(self, step: int, loss: float) -> None:
-        if not math.isfinite(loss):
+        # The weights too, since a step's loss is taken before its update.
+        if not (math.isfinite(loss) and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.learner.params))):
             raise PestoError(
                 f"The loss stopped being finite before step {step}. The last good checkpoint is kept. "
                 "Train again with a lower --learning_rate, in another --workdir."
