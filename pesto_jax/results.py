@@ -51,7 +51,7 @@ def write(result: Result) -> None:
 
 
 def stored(workdir: Path, tested_ids: np.ndarray, labels: tuple[str, ...]) -> Result | None:
-    """None where a file is absent, has changed, predates the audit, or has lost rows or ids, as to a spreadsheet."""
+    """None where a file is absent, has changed, or has lost rows or ids, as to a spreadsheet."""
     if checksums.changed(workdir):
         return None
     try:
@@ -61,7 +61,7 @@ def stored(workdir: Path, tested_ids: np.ndarray, labels: tuple[str, ...]) -> Re
         numbers = {f"p_{label}": cells[f"p_{label}"].to_numpy().astype(float) for label in labels}
     except (FileNotFoundError, ValueError, KeyError):
         return None
-    whole = "audit" in scores and np.array_equal(texts["thread_id"], tested_ids) and (workdir / "report.html").exists()
+    whole = np.array_equal(texts["thread_id"], tested_ids) and (workdir / "report.html").exists()
     if not whole or not {*texts["label"], *texts["predicted"]} <= set(labels):
         return None
     return Result(workdir, scores, pd.DataFrame(texts | numbers))

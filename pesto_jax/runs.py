@@ -35,7 +35,8 @@ from pesto_jax.workdir import Workdir
 # What the weights of an earlier run depend on, and so what a run that starts from it takes over.
 _INHERITED = (
     *("word_vectors", "vocabulary", "max_tokens", "absolute_times", "without"),
-    *("cascade_features", "read_source", "cnn", "encoders", "encoder_tokens", "pooling"),
+    *("cascade_features", "read_source", "text_memory", "account_memory"),
+    *("cnn", "encoders", "encoder_tokens", "pooling"),
     *("filters", "width", "layers", "heads", "feed_forward", "graph_layers", "max_depth"),
 )
 
@@ -115,7 +116,9 @@ def _finished(folder: Workdir, threads: Threads, folds: list[splits.Fold], label
 def _fit(job: Job, best: Path, untested: Threads) -> State:
     model = model_named(job.config.model)
     state = model.fit(job)
-    logits = hosts.by_shares(model(job.config, state).logits, job.validation)
+    if "temperature" not in state.about:  # which a model that ends up learning from validation threads gives itself
+        logits = hosts.by_shares(model(job.config, state).logits, job.validation)
+        state.about["temperature"] = metrics.calibrate(logits, job.truth(job.validation))[0]
     if not np.isfinite(logits).all():
         raise PestoError(f"The fitted {job.config.model} gives scores that are not finite, and is not saved.")
     seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
@@ -124,7 +127,6 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
     about = {
         "config": dataclasses.asdict(job.config) | {"max_posts": max_posts},
         "labels": list(job.labels),
-        "temperature": metrics.calibrate(logits, job.truth(job.validation))[0],
         "seen": sorted(seen),
     }
     state = State(state.arrays, state.about | about)

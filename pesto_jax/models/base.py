@@ -22,7 +22,7 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, job: Job) -> State:
-        """Learns from the job's training threads. Its validation threads may choose only when to stop."""
+        """Learns from the job's training threads. Its validation threads choose settings, such as when to stop."""
 
     @abstractmethod
     def logits(self, threads: Threads) -> np.ndarray:

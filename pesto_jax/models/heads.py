@@ -37,6 +37,7 @@ class _Fit(NamedTuple):
     validation_loss: float
     inverse_penalty: float
     params: Arrays
+    weights: np.ndarray  # of the features
 
 
 def fit_to_convergence(
@@ -45,28 +46,38 @@ def fit_to_convergence(
     """Logistic regression with an L2 penalty. The features begin with each encoder's columns.
 
     Under one penalty a weak encoder dilutes a strong one. So a second fit shrinks each encoder by how little it moved
-    the first fit's training scores, and is kept if it validates better.
+    the first fit's training scores, and is kept if it validates better. Once validation has chosen, the head is
+    fitted again on both parts, and keeps the temperature found while validation was still held out.
     """
     weights = np.ones(train.features.shape[1], np.float32)
     fit = _best_penalty(train, validation, weights, _INVERSE_PENALTIES)
     blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *encoder_widths]))]
     spreads = [(train.features[:, block] @ fit.params["kernel"][block]).std() for block in blocks]
     if len(blocks) > 1 and max(spreads) > 0:
+        weights = weights.copy()
         weights[: blocks[-1].stop] = np.repeat(spreads, encoder_widths) / max(spreads)
         second = _best_penalty(train, validation, weights, [c for c in _INVERSE_PENALTIES if c >= fit.inverse_penalty])
         fit = min(fit, second, key=attrgetter("validation_loss"))
-    return fit.params, {"inverse_penalty": fit.inverse_penalty, "validation_loss": fit.validation_loss}
+    temperature, _ = metrics.calibrate(linear_logits(fit.params, validation.features), validation.truth)
+    both = Examples(np.vstack([train.features, validation.features]), np.append(train.truth, validation.truth))
+    params = _fitted(LogisticRegression(C=fit.inverse_penalty, max_iter=1000), both, fit.weights)
+    chosen = {"inverse_penalty": fit.inverse_penalty, "validation_loss": fit.validation_loss}
+    return params, chosen | {"temperature": temperature}
+
+
+def _fitted(classifier: LogisticRegression, examples: Examples, weights: np.ndarray) -> Arrays:
+    with threadpool_limits(1):  # NumPy's and SciPy's thread pools spin against each other between small products
+        classifier.fit(examples.features * weights, examples.truth)
+    return {"kernel": (classifier.coef_ * weights).T.copy(), "bias": classifier.intercept_.copy()}
 
 
 def _best_penalty(train: Examples, validation: Examples, weights: np.ndarray, inverse_penalties: list[float]) -> _Fit:
     """Eases the penalty, each fit starting from the last, until validation has stopped improving."""
-    classifier, weighted = LogisticRegression(warm_start=True, max_iter=1000), train.features * weights
+    classifier = LogisticRegression(warm_start=True, max_iter=1000)
     fits: list[_Fit] = []
     for inverse_penalty in inverse_penalties:
-        with threadpool_limits(1):  # NumPy's and SciPy's thread pools spin against each other between small products
-            classifier.set_params(C=inverse_penalty).fit(weighted, train.truth)
-        params = {"kernel": (classifier.coef_ * weights).T.copy(), "bias": classifier.intercept_.copy()}
-        fits.append(_Fit(validation.loss(params), inverse_penalty, params))
+        params = _fitted(classifier.set_params(C=inverse_penalty), train, weights)
+        fits.append(_Fit(validation.loss(params), inverse_penalty, params, weights))
         best = int(np.argmin([fit.validation_loss for fit in fits]))
         if len(fits) - best > _PENALTY_PATIENCE:
             break
