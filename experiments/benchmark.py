@@ -19,14 +19,20 @@ import workload
 from pesto_jax import Config, Threads, devices
 from pesto_jax.features.featuriser import Featuriser
 from pesto_jax.features.word_vectors import LEARNED_WIDTH
-from pesto_jax.models.network import initial_params
+from pesto_jax.models.network import initial_params, network_for, starting_point
 from pesto_jax.networks.pesto import Pesto
 from pesto_jax.training import scoring
 from pesto_jax.training.job import Job
 from pesto_jax.training.loop import Training
 
 
-def prepare(threads: Threads, whole_set: Threads, folder: Path) -> Training:
+def as_shipped(threads: Threads, whole_set: Threads, folder: Path) -> Training:
+    job = Job(Config(), tuple(sorted(set(threads.labels))), threads, threads, folder, unlabelled=whole_set)
+    featuriser, params = starting_point(job)
+    return Training(job, network_for(featuriser, len(job.labels), params), featuriser, params)
+
+
+def as_in_the_paper(threads: Threads, whole_set: Threads, folder: Path) -> Training:
     config = Config.of(
         preset="paper",
         word_vectors="learned",
@@ -53,11 +59,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    args = workload.flags(__doc__).parse_args()
+    parser = workload.flags(__doc__)
+    parser.add_argument("--default", action="store_true", help="time the default model, which has no yardstick")
+    args = parser.parse_args()
     devices.configure()
     threads, whole_set = workload.load(args)
     with tempfile.TemporaryDirectory() as folder:
-        training = prepare(threads, whole_set, Path(folder))
+        training = (as_shipped if args.default else as_in_the_paper)(threads, whole_set, Path(folder))
 
     def train() -> None:
         sum(training.steps(0, training.epoch_steps))
