@@ -63,7 +63,7 @@ def awkward():
 def test_an_export_reads_back_the_same(awkward, tmp_path, suffix):
     no_text = assemble([{"thread_id": "1", "post_id": "1"}])
     for threads in (awkward, simulate(12, 6), no_text):  # to one name, so that old follows must not linger
-        export_threads(threads, tmp_path / f"posts.{suffix}")
+        export_threads(threads, tmp_path / f"posts.{suffix}", overwrite=True)
         back = load_threads(tmp_path / f"posts.{suffix}")
         assert list(back) == list(threads) and back.digest() == threads.digest()
         assert back.synthetic == threads.synthetic and not back.repairs
@@ -111,8 +111,8 @@ def test_an_export_that_fails_leaves_the_earlier_one(awkward, tmp_path):
             raise OSError("No space left on device")
         return dataclasses.replace(awkward.decode(key), label="new")
 
-    with pytest.raises(OSError, match="No space"):
-        export_threads(dataclasses.replace(awkward, decode=decode), tmp_path / "posts.csv")
+    with pytest.raises(PestoError, match=r"posts\.csv: No space"):
+        export_threads(dataclasses.replace(awkward, decode=decode), tmp_path / "posts.csv", overwrite=True)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
@@ -128,11 +128,24 @@ def test_an_export_never_overwrites_its_input(awkward, tmp_path):
         (awkward, posts, {"labels": posts}),
     ):
         with pytest.raises(PestoError, match="would overwrite"):
-            export_threads(source, output, **options)
+            export_threads(source, output, overwrite=True, **options)
     assert (posts.read_bytes(), follows.read_bytes()) == before
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_only_the_same_export_is_replaced_unasked(awkward, tmp_path, suffix):
+    posts, follows = export_threads(awkward, tmp_path / f"posts.{suffix}").files
+    export_threads(awkward, posts)
+    posts.unlink()  # as if the export had been killed between its two files
+    export_threads(awkward, posts)
+    posts.write_bytes(edited := posts.read_bytes() + b"a note")
+    with pytest.raises(PestoError, match=r"exists, and differs .* --overwrite"):
+        export_threads(awkward, posts)
+    assert posts.read_bytes() == edited and set(tmp_path.iterdir()) == {posts, follows}
     posts.unlink()
     with pytest.raises(PestoError, match="would be read as the follows"):
-        export_threads(awkward, posts)
+        export_threads(assemble([{"thread_id": "1", "post_id": "1"}]), posts)
+    assert set(tmp_path.iterdir()) == {follows}
 
 
 def test_the_command_takes_the_shared_flags(tmp_path, monkeypatch, capsys):
@@ -141,7 +154,8 @@ def test_the_command_takes_the_shared_flags(tmp_path, monkeypatch, capsys):
     (tmp_path / "f.csv").write_text("follower_id,followee_id\nb,a\n")
     (tmp_path / "l.csv").write_text("thread_id,label\n1,fake\n")
     flags = ["--columns=text=body,user_id=who", "--follows=f.csv", "--labels=l.csv", "--dates=day_first"]
-    main(["export", "a.csv", "--output=b.jsonl", *flags])
+    (tmp_path / "b.jsonl").write_text("something else")
+    main(["export", "a.csv", "--output=b.jsonl", "--overwrite", *flags])
     assert capsys.readouterr().out == "Wrote 1 thread to b.jsonl, with follows in b.follows.jsonl.\n"
     (thread,) = load_threads("b.jsonl")
     assert (thread.label, thread.follows.tolist(), thread.minutes[1]) == ("fake", [[1, 0]], 1440)

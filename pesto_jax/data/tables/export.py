@@ -1,5 +1,6 @@
 """Writing threads from any source as a posts table, so that nothing is lost: neither in them, nor on the disk."""
 
+import filecmp
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -25,21 +26,21 @@ class Exported:
         return f"Wrote {len(self.threads):,} {what} to {', with follows in '.join(map(str, self.files))}."
 
 
-def export_threads(source: Threads | TableSource, output: str | os.PathLike[str], **reading: Any) -> Exported:
+def export_threads(
+    source: Threads | TableSource, output: str | os.PathLike[str], *, overwrite: bool = False, **reading: Any
+) -> Exported:
     """Writes a posts table that `load_threads` reads back as the same threads.
 
     Args:
         source: threads, or anything that `load_threads` takes.
         output: a .csv, .tsv, .jsonl or .parquet file. Follows go beside it: posts.follows.csv for posts.csv.
-            An earlier export of that name is replaced, with its follows.
+        overwrite: replace a file of that name, and its follows, even if they hold something else.
         reading: the keywords of `load_threads`.
     """
     posts = Path(output).expanduser()
     if posts.suffix.lower() not in WRITERS or posts.is_dir():
         raise PestoError(f"Cannot export to {posts}. Name a file that ends in {', '.join(WRITERS)}.")
     follows = follows_beside(posts)
-    if follows.exists() and not posts.exists():
-        raise PestoError(f"{follows} would be read as the follows of {posts.name}. Move it, or choose another name.")
     for target in filter(Path.exists, (posts, follows)):
         if any(holds(given, target) for given in (source, reading.get("follows"), reading.get("labels"))):
             raise PestoError(f"Exporting would overwrite {target}, which the threads come from. Choose another name.")
@@ -50,12 +51,28 @@ def export_threads(source: Threads | TableSource, output: str | os.PathLike[str]
     tables = {posts: post_batches(threads)}
     if any(len(thread.follows) for thread in threads[threads.table["follows"].to_numpy() > 0]):
         tables[follows] = follow_batches(threads)
-    with ExitStack() as whole:  # neither file is put in place until both are written
-        for path, batches in tables.items():
-            WRITERS[posts.suffix.lower()](batches, whole.enter_context(replacing(path)))
-    if follows not in tables:
-        follows.unlink(missing_ok=True)
+    try:
+        with ExitStack() as whole:  # neither file is put in place until both are written
+            written = {path: whole.enter_context(replacing(path)) for path in tables}
+            for path, batches in tables.items():
+                WRITERS[posts.suffix.lower()](batches, written[path])
+            if not overwrite:
+                _check_nothing_is_lost(written, posts, follows)
+        if follows not in tables:
+            follows.unlink(missing_ok=True)
+    except OSError as error:
+        raise PestoError(f"Cannot write {posts}: {os.strerror(error.errno) if error.errno else error}.") from error
     return Exported(threads, tuple(tables))
+
+
+def _check_nothing_is_lost(written: dict[Path, Path], posts: Path, follows: Path) -> None:
+    """The same export again loses nothing. Any other file may hold someone's work, an edited export too."""
+    for target in filter(Path.exists, (posts, follows)):
+        if target not in written or not filecmp.cmp(written[target], target, shallow=False):
+            clash = "exists" if target == posts else f"would be read as the follows of {posts.name}"
+            raise PestoError(
+                f"{target} {clash}, and differs from this export. Choose another name, or give --overwrite."
+            )
 
 
 def holds(given: object, file: Path) -> bool:
