@@ -25,7 +25,7 @@ class Reading:
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark, where a table does not show it."""
     encoding: str | None = None
-    """The encoding of your tables, such as cp1252. By default it is detected."""
+    """The encoding of your tables, such as cp1252. By default they are Unicode."""
 
     def load(self, source: str) -> "Threads":
         from pesto_jax.data import load_threads

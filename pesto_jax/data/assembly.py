@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pesto_jax.data import schema
+from pesto_jax.data import limits, schema
 from pesto_jax.data.blocks import Block, compact, threads_of
 from pesto_jax.data.follows import follow_edges
 from pesto_jax.data.repair import Claims, repair
@@ -43,7 +43,7 @@ def assemble_block(
     if not len(posts):
         raise PestoError(f"{name} holds no posts.")
     counts = Counter(repairs)
-    table = TypedTable(posts, schema.POSTS)
+    table = TypedTable(posts, schema.POSTS, name)
     thread_ids, post_ids = (_required(table, column, name) for column in ("thread_id", "post_id"))
     row_key = pair(thread_ids.codes, post_ids.codes)
     by_post = _Groups.of(row_key)
@@ -51,7 +51,12 @@ def assemble_block(
     thread = thread_ids.codes[by_post.first] - 1
     starts = run_starts(thread)
     by_thread = _Groups(by_post.order, by_post.starts[starts])
-    threads = thread_ids[by_thread.first]
+    threads, sizes = thread_ids[by_thread.first], np.bincount(thread)
+    if sizes.max() > limits.THREAD_POSTS:
+        raise PestoError(
+            f"{name}: thread {threads.to_arrow()[sizes.argmax()].as_py()!r} has {sizes.max():,} posts, "
+            f"and the limit is {limits.THREAD_POSTS:,}. Check its id, or keep its earliest posts."
+        )
 
     parent_ids = table.text("parent_id")
     post_of_row = locate(keys, row_key)
@@ -59,10 +64,9 @@ def assemble_block(
     counts["repeated posts, merged"] += table.rows - len(distinct)
     child, parent_ids = post_of_row[distinct], parent_ids[distinct]
     parent = locate(keys, pair(thread_ids.codes[distinct], parent_ids.codes_in(post_ids)))
-    times = table.numbers("created_at")
     claims = Claims(
         thread=thread,
-        time=by_post.reduce(np.fmin, np.where(np.isfinite(times), times, np.nan)),
+        time=by_post.reduce(np.fmin, table.numbers("created_at")),
         marked_source=by_post.reduce(np.fmax, table.numbers("is_source")) == 1,
         shares_thread_id=threads.codes_in(post_ids)[thread] == post_ids.codes[by_post.first],
         names_absent_parent=np.bincount(child[(parent < 0) & (parent_ids.codes > 0)], minlength=len(keys)) > 0,
@@ -83,7 +87,7 @@ def assemble_block(
     accounts, user_thread = accounts[by_user.first], thread[by_user.first]
     user_starts = run_starts(user_thread)
     edges = follow_edges(
-        TypedTable([] if follows is None else follows, schema.FOLLOWS), threads, user_thread, accounts, counts
+        TypedTable([] if follows is None else follows, schema.FOLLOWS, name), threads, user_thread, accounts, counts
     )
     edge_thread = user_thread[edges[:, 0]]
     edges -= user_starts[edge_thread, None]
@@ -106,12 +110,13 @@ def assemble_block(
             # A profile is the earliest seen, but a request for privacy counts whenever it was made.
             earliest = values[by_user.first_known(~np.isnan(values))]
             user_columns[column] = by_user.reduce(np.fmax, values) if column == "private" else earliest
+    missing = by_thread.reduce(np.fmax, table.numbers("missing_posts"))
     thread_columns = {
         "id": threads.to_arrow(),
         **{key: _agreed(table.text(key), by_thread, threads, key, name) for key in ("label", "event", "split")},
         "url": text("url")[starts].to_arrow(),
-        "missing_posts": np.nan_to_num(by_thread.reduce(np.fmax, table.numbers("missing_posts"))).astype(np.int64),
-        "posts": np.bincount(thread),
+        "missing_posts": np.nan_to_num(missing).clip(0, 2**53).astype(np.int64),
+        "posts": sizes,
         "users": np.bincount(user_thread),
         "follows": np.bincount(edge_thread, minlength=len(starts)),
     }

@@ -3,7 +3,8 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Literal
 import pandas as pd
 
 from pesto_jax import folders
-from pesto_jax.data import addresses, simulator
+from pesto_jax.data import addresses, limits, simulator
 from pesto_jax.data.downloads import Download, fetch
 from pesto_jax.data.platforms import saved
 from pesto_jax.data.preparation import Source, prepared
@@ -65,9 +66,21 @@ PATH_KINDS = (
 
 _DEMO_SIZE = "600x22"
 _DEMO_NOISE = 0.15  # so that no one signal is enough
-_MOST_DEMO_POSTS = 200_000_000
 
 
+@contextmanager
+def _explaining_the_machine() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise PestoError(
+            "There is not enough memory to read these threads. Divide them among several files."
+        ) from error
+    except OSError as error:
+        raise PestoError(f"Cannot read {error.filename or 'the threads'}: {error.strerror or error}.") from error
+
+
+@_explaining_the_machine()
 def load_threads(
     source: TableSource | Thread | Iterable[Thread],
     data_dir: str | os.PathLike[str] | None = None,
@@ -89,7 +102,7 @@ def load_threads(
         columns: your tables' headings, as in {"text": "body"}. An empty heading leaves that column out.
         dates: how to read 01/02/2024, where a table does not show it.
         decimal: the decimal mark, where a table does not show it.
-        encoding: that of your tables. By default it is detected.
+        encoding: that of your tables. By default they are Unicode.
     """
     hints = Hints(parse_columns(columns), dates, decimal, encoding)
     follows_tables = [] if follows is None else [follows]
@@ -140,9 +153,13 @@ def _open(source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | Non
             return prepared(loaded) if isinstance(loaded, Source) else loaded
     if is_table(given):  # as given, since its follows lie beside a link and not beside what that points to
         return given
-    kinds = f"\n- a posts table: {', '.join(SUFFIXES)} (save a workbook as CSV UTF-8)"
-    kinds += "".join(f"\n- {kind.description}" for kind in PATH_KINDS)
-    raise PestoError(f"{path} is not in a layout that can be read. A path may be:{kinds}")
+    if path.is_dir():
+        kinds = "; ".join(kind.description for kind in PATH_KINDS)
+        raise PestoError(f"{path} is not in a layout that can be read. Name a table in it, or one of: {kinds}.")
+    raise PestoError(
+        f"{path} is neither a platform's responses nor a table that ends in {', '.join(SUFFIXES)}. "
+        "Unpack a compressed file, and save a workbook as CSV UTF-8."
+    )
 
 
 def _demo(name: str) -> Source:
@@ -150,7 +167,7 @@ def _demo(name: str) -> Source:
     if not size:
         raise PestoError(f"{name!r} is not a size. Write demo:THREADSxPOSTS, such as demo:10000x200.")
     threads, posts = map(int, size.groups())
-    if threads * posts > _MOST_DEMO_POSTS:
-        raise PestoError(f"{name} would hold {threads * posts:,} posts. The limit is {_MOST_DEMO_POSTS:,}.")
+    if threads * posts > limits.DEMO_POSTS:
+        raise PestoError(f"{name} would hold {threads * posts:,} posts. The limit is {limits.DEMO_POSTS:,}.")
     blocks = partial(simulator.simulated_blocks, threads, posts, 0, simulator.SIGNALS, _DEMO_NOISE)
     return Source(name, [], blocks, synthetic=True)

@@ -2,17 +2,14 @@
 
 import shutil
 import sys
-import tarfile
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from pathlib import Path
 
 from filelock import FileLock
 
+from pesto_jax.data.archives import unpack
 from pesto_jax.errors import PestoError
 
 _CONNECT_SECONDS, _SILENCE_SECONDS = 4, 30
@@ -43,7 +40,12 @@ def fetch(downloads: Sequence[Download], folder: Path, *, advice: str = "") -> l
     for download in downloads:
         try:
             _provide(download, folder, offline)
-        except (PestoError, OSError) as error:
+        except OSError as error:
+            raise PestoError(
+                f"Cannot put {download.target} in {folder}: {error.strerror or error}. "
+                "Give --data_dir a writable folder with room."
+            ) from error
+        except PestoError as error:
             offline |= isinstance(error, _UnreachableError)
             place = f"save it as {folder / (download.archive or download.target)}"
             if download.archive:
@@ -78,7 +80,7 @@ def _provide(download: Download, folder: Path, offline: bool) -> None:
 
 
 def _present(path: Path) -> bool:
-    return path.is_file() or (path.is_dir() and any(path.iterdir()))
+    return any(path.iterdir()) if path.is_dir() else path.is_file() and path.stat().st_size > 0
 
 
 def _download(download: Download, scratch: Path, offline: bool) -> Path:
@@ -99,6 +101,8 @@ def _download(download: Download, scratch: Path, offline: bool) -> Path:
         raise _UnreachableError("The server could not be reached.") from error
     except requests.RequestException as error:
         raise PestoError("The download broke off.") from error
+    if not _present(file):
+        raise PestoError("The server sent an empty file.")
     if download.digest:
         algorithm, expected = download.digest.split(":")
         if (found := pooch.file_hash(str(file), algorithm)) != expected:
@@ -107,37 +111,7 @@ def _download(download: Download, scratch: Path, offline: bool) -> Path:
 
 
 def _unpack(archive: Path, target: Path, scratch: Path) -> None:
-    """Copies out plain files only, so no link or device in an archive is ever made."""
-    staged = scratch / target.name
-    try:
-        for name, stream in _files(archive):
-            parts = PurePosixPath(name.replace("\\", "/")).parts
-            if ".." in parts or any(PureWindowsPath(part).anchor for part in parts):
-                raise PestoError(f"{archive.name} holds {name!r}, which points outside its folder.")
-            if target.name in parts and "__MACOSX" not in parts and not parts[-1].startswith("._"):
-                file = scratch.joinpath(*parts[parts.index(target.name) :])
-                file.parent.mkdir(parents=True, exist_ok=True)
-                with file.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise PestoError(f"{archive.name} is damaged, or is not a zip or tar archive.") from error
-    if not staged.exists():
-        raise PestoError(f"{archive.name} does not hold {target.name}.")
+    staged = unpack(archive, target.name, scratch)
     if target.is_dir():
         target.rmdir()  # it is empty
     staged.replace(target)
-
-
-def _files(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """The kind of archive comes from its content, since PHEME's is gzip under the name .bz2."""
-    if tarfile.is_tarfile(archive):  # asked first, since a tar that ends with a zip passes for a zip
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                if member.isfile() and (stream := tar.extractfile(member)):
-                    yield member.name, stream
-    else:
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    with zipped.open(entry) as stream:
-                        yield entry.filename, stream

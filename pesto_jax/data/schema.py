@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pesto_jax.data import limits
 from pesto_jax.errors import PestoError
 
 Row = dict[str, Any]
@@ -19,6 +20,7 @@ Mask = npt.NDArray[np.bool_]
 
 TEXT = pa.large_string()
 NUMBER = pa.float64()  # flags are 0 or 1; times are seconds since 1970, UTC, or a column of timestamps
+_NO_TIME = 1e12  # thirty thousand years, or a time in milliseconds
 
 POST_NUMBERS = ("repost_count", "reply_count", "like_count", "quote_count", "sentiment", "has_images")
 USER_NUMBERS = ("verified", "followers", "following", "posts", "lists", "created_at", "private")
@@ -69,7 +71,7 @@ class Coded:
 class TypedTable:
     """A table in any accepted form, read column by column. A column that it lacks is wholly unknown."""
 
-    def __init__(self, table: Table, schema: dict[str, pa.DataType]) -> None:
+    def __init__(self, table: Table, schema: dict[str, pa.DataType], source: str) -> None:
         if isinstance(table, list):
             present = set().union(*table)
             fields = {name: kind for name, kind in schema.items() if name in present}
@@ -80,7 +82,7 @@ class TypedTable:
             self.columns = {name: pa.array(table[name], from_pandas=True) for name in schema if name in table}
         else:
             self.columns = {name: table[name] for name in schema if name in table.column_names}
-        self.rows = len(table)
+        self.rows, self.source = len(table), source
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
@@ -92,7 +94,15 @@ class TypedTable:
         if pa.types.is_floating(column.type) and column.null_count < len(column):
             raise PestoError(f"{name} holds floating-point numbers, which round long ids. Read it as text.")
         column = column.cast(TEXT)
-        return Coded.of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+        coded = Coded.of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+        lengths = pc.utf8_length(coded.values).to_numpy()
+        if lengths.max() > limits.TEXT_CHARACTERS:
+            start = pc.utf8_slice_codeunits(coded.values[lengths.argmax()], 0, 40).as_py()
+            raise PestoError(
+                f"{self.source}: the {name} that starts {start!r} has {lengths.max():,} characters, "
+                f"and the limit is {limits.TEXT_CHARACTERS:,}. Shorten it."
+            )
+        return coded
 
     def numbers(self, name: str) -> npt.NDArray[np.float64]:
         if name not in self:
@@ -100,7 +110,11 @@ class TypedTable:
         column = self.columns[name]
         if pa.types.is_timestamp(column.type):
             return (column.to_numpy(zero_copy_only=False) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        return column.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
+        values = column.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
+        values = np.where(np.isinf(values), np.nan, values)
+        if name.endswith("created_at") and len(absurd := values[np.abs(values) >= _NO_TIME]):
+            raise PestoError(f"{self.source}: {name} is {absurd[0]:g}, which is not a time in seconds since 1970.")
+        return values
 
 
 def inverse(permutation: npt.NDArray[Any]) -> Integers:

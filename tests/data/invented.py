@@ -55,7 +55,7 @@ def twitter15(root):
     events = f"true\tE1\t{first}\t3\nnon-rumor\tdesk\t{second}\t2\n"
     write(root / "Rumor_RvNN" / "resource" / "Twitter15_label_All.txt", events)
     for fold in range(5):
-        write(root / "Rumor_RvNN" / "nfold" / f"RNNtestSet_Twitter15{fold}_tree.txt", first * (fold == 3))
+        write(root / "Rumor_RvNN" / "nfold" / f"RNNtestSet_Twitter15{fold}_tree.txt", first if fold == 3 else "404")
     return folder
 
 

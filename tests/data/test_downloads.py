@@ -5,12 +5,14 @@ import shutil
 import socket
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from pesto_jax.data import Download, catalogue, fetch, load_threads
 from pesto_jax.errors import PestoError
 from tests.data import invented
+from tests.data.disks import full_disk
 
 
 def zipped(files):
@@ -90,6 +92,8 @@ def test_an_archive_placed_by_hand_is_unpacked_and_kept(server, tmp_path):
         ("/page", b"<html>Sign in</html>", "", "not a zip or tar"),
         ("/other", zipped({"other/a": "a"}), "", "does not hold set"),
         ("/climbs", zipped({"set/a": "a", "set/../../b": "b"}), "", "points outside"),
+        ("/absolute", zipped({"/set/a": "a"}), "", "points outside"),
+        ("/backslash", zipped({"set\\..\\..\\b": "b"}), "", "points outside"),
         ("/drive", zipped({"set/C:/b": "b"}), "", "points outside"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -114,3 +118,56 @@ def test_with_no_network_each_missing_file_is_listed_after_one_try(tmp_path, mon
     assert "gossipcop_real.csv" not in message
     assert message.count("could not be reached") == 1
     assert message.endswith("pesto train --dataset=demo")
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_a_cut_or_damaged_archive_is_never_taken_for_whole(tmp_path, kind):
+    files = {f"set/{number}": f"file {number}" for number in range(3)}
+    for name, text in files.items():
+        invented.write(tmp_path / name, text)
+    whole = Path(shutil.make_archive(tmp_path / "whole", kind, tmp_path, "set")).read_bytes()
+    for at in range(0, len(whole), 256 if kind == "tar" else 11):
+        for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])[: 1 if kind == "tar" else 2]:
+            (data := tmp_path / "data").mkdir()
+            (data / "archive").write_bytes(content)
+            try:
+                fetch([Download("", "set", "archive")], data)
+            except PestoError as error:
+                assert "archive" in str(error).splitlines()[2] and contents(data) == ["archive"]
+            else:
+                assert {name: (data / name).read_text() for name in files} == files
+            shutil.rmtree(data)
+
+
+def test_links_in_a_tar_lead_nowhere(tmp_path):
+    invented.write(outside := tmp_path / "outside" / "file", "mine")
+    (data := tmp_path / "data").mkdir()
+    with tarfile.open(data / "set.tar", "w") as archive:
+        for name, kind, target in (("soft", tarfile.SYMTYPE, outside.parent), ("hard", tarfile.LNKTYPE, outside)):
+            link = tarfile.TarInfo(f"set/{name}")
+            link.type, link.linkname = kind, str(target)
+            archive.addfile(link)
+        for name in ("set/soft/file", "set/hard"):
+            archive.addfile(tarfile.TarInfo(name))
+    fetch([Download("", "set", "set.tar")], data)
+    assert outside.read_text() == "mine" and contents(data) == ["set.tar", "set/hard", "set/soft/file"]
+
+
+@pytest.mark.parametrize("room", [10, 1000], ids=["downloading", "unpacking"])
+def test_a_full_disk_is_one_line_and_the_next_try_works(server, tmp_path, capsys, room):
+    invented.write(tmp_path / "published" / "set" / "a", "a" * 5000)
+    server.files["/set"] = tarred(tmp_path / "published" / "set")
+    wanted, data = [Download(f"{server.url}/set", "set", "set.tar")], tmp_path / "data"
+    with pytest.raises(PestoError, match=r"^Cannot put set in .*: File too large\. Give --data_dir"), full_disk(room):
+        fetch(wanted, data)
+    assert contents(data) == []
+    invented.write(data / ".unfinished-killed" / "set" / "a", "a")
+    fetch(wanted, data)
+    assert contents(data) == ["set/a"] and (data / "set" / "a").stat().st_size == 5000
+
+
+def test_an_empty_file_is_not_a_download(server, tmp_path):
+    server.files["/a"] = b""
+    with pytest.raises(PestoError, match="sent an empty file"):
+        fetch([Download(f"{server.url}/a", "a.csv")], tmp_path)
+    assert contents(tmp_path) == []

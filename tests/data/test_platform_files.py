@@ -132,21 +132,7 @@ def test_a_response_longer_than_the_part_that_is_looked_at(tmp_path):
     assert len(load_threads(save(tmp_path / "a.json", x_page([x_post(1, "words " * 20_000)])))) == 1
 
 
-def nested_thread(depth):
-    """Written as text, since `json` has a nesting limit of its own."""
-    nodes = (json.dumps(sky_post(number, number - 1)).removesuffix("]}") for number in range(1, depth + 1))
-    return '{"thread": ' + "".join(nodes) + "]}" * depth + "}"
-
-
-def test_the_nesting_limit(tmp_path):
-    write(tmp_path / "a.json", nested_thread(510))
-    assert load_threads(tmp_path / "a.json")[0].posts.parent.tolist() == list(range(-1, 509))
-    write(tmp_path / "a.json", nested_thread(511))
-    with pytest.raises(PestoError, match="deeper than the limit of 1,024 levels"):
-        load_threads(tmp_path / "a.json")
-
-
-def test_a_chain_that_is_not_nested_has_no_limit(tmp_path):
+def test_a_chain_may_come_last_post_first(tmp_path):
     chain = (tweet(number, 1, number, parent=number - 1) for number in range(3000, 0, -1))
     assert load_threads(save(tmp_path / "a.jsonl", *chain))[0].posts.parent.tolist() == list(range(-1, 2999))
 

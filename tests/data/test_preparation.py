@@ -9,6 +9,8 @@ import pytest
 from pesto_jax.data import load_threads, preparation
 from pesto_jax.data.assembly import assemble_block
 from pesto_jax.data.preparation import Source, prepared
+from pesto_jax.errors import PestoError
+from tests.data.disks import full_disk
 
 
 class Notes:
@@ -73,6 +75,35 @@ def test_an_interrupted_preparation_is_never_served(notes, tmp_path, monkeypatch
         notes.open()
     notes.interrupt = False
     assert (notes.open(), notes.readings, copies(tmp_path)) == ("one", 2, 1)
+
+
+@pytest.mark.parametrize("room", [10, 3000])
+def test_a_full_disk_is_one_line_and_spares_other_copies(notes, tmp_path, capsys, room):
+    (other := Notes(tmp_path / "other")).open()
+    notes.file.write_text(text := os.urandom(9000).hex())
+    with pytest.raises(PestoError, match=r"^Cannot prepare notes in .* Set PESTO_CACHE_DIR"), full_disk(room):
+        notes.open()
+    assert (copies(tmp_path), other.open(), other.readings, notes.open()) == (1, "one", 1, text)
+
+
+def test_a_read_only_cache_serves_what_is_ready(notes, tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", path)
+
+    notes.open()
+    monkeypatch.setattr(preparation, "FileLock", refuse)  # permissions would not stop an administrator
+    assert notes.open() == "one"
+    notes.file.write_text("changed")
+    with pytest.raises(PestoError, match=r"Permission denied\. Set PESTO_CACHE_DIR"):
+        notes.open()
+    assert copies(tmp_path) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
+def test_links_in_a_circle_are_followed_once(notes):
+    for name, target in (("up", ".."), ("here", "."), ("itself", "itself")):
+        (notes.file.parent / name).symlink_to(target)
+    assert notes.open() == "one"
 
 
 def test_a_damaged_copy_is_made_again(notes, tmp_path):

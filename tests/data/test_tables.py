@@ -74,7 +74,7 @@ SAVED = {
     "thousands": written(respelled(like_count=["1,200", "3", "n/a", "25,000", "7"])),
     "tabs": written(delimiter="\t"),
     "byte-order mark": written(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    "windows": written(lineterminator="\r\n").encode("cp1252"),
+    "windows": written(lineterminator="\r\n"),
     "unicode text": written(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "headings as words": written(header=[name.replace("_", " ").title() + " " for name in HEADER]),
     "title": "Checked in März, by the desk\n\n" + written(),
@@ -218,6 +218,9 @@ def test_hints_settle_what_is_ambiguous(read):
         ("body\na\n", {"columns": "body=text"}, "write text=body"),
         ("body\na\n", {"columns": "body"}, "Write pairs"),
         (b"text\na\ncaf\xe9\n", {"encoding": "utf-8"}, "line 3: b'\\xe9' is not text in utf-8"),
+        (written().encode("cp1252"), {}, "line 2: b'\\xe9' is not text in Unicode. Save the table as"),
+        pytest.param(b"text\n" + b"a\n" * 200_000 + b"\xe9\n", {}, "line 200002: b'\\xe9'", id="far down"),
+        ("text\na\n", {"encoding": "hex"}, "cannot be read as 'hex'"),
         ('{"text": "a"}\n{"text": \n', {"name": "a.jsonl"}, "a.jsonl, line 2:"),
         ('{"text": ["a"]}\n', {"name": "a.jsonl"}, "text holds lists or objects"),
         ("not parquet", {"name": "a.parquet"}, "cannot be read as Parquet"),
@@ -233,7 +236,7 @@ def test_reading_a_table_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.csv").write_text(written(), encoding="utf-8")
     script = "import sys, pesto_jax; pesto_jax.load_threads('a.csv'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
-    assert "pyarrow" in modules and not {"jax", "tensorflow_datasets", "sklearn", "scipy", "chardet"} & set(modules)
+    assert "pyarrow" in modules and not {"jax", "tensorflow_datasets", "sklearn", "scipy"} & set(modules)
 
 
 @pytest.mark.parametrize("post_ids", [{}, {"post_id": [1, 2, 3, 1, 2]}])

@@ -3,19 +3,16 @@
 import gzip
 import io
 import json
-import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
-_DEEPEST = 1024  # orjson's limit
-_SPACE = re.compile(r"[\s\ufeff]*")
-_LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
+from pesto_jax.data import lenient_json, limits
 
 
-def open_text(file: Path, errors: str = "strict") -> IO[str]:
+def open_text(file: Path, errors: str = "strict") -> io.TextIOWrapper:
     stream = gzip.GzipFile(file) if file.suffix.lower() == ".gz" else file.open("rb")
     try:
         return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors)
@@ -27,6 +24,11 @@ def open_text(file: Path, errors: str = "strict") -> IO[str]:
 def documents(file: Path) -> Generator[tuple[int, Any], None, None]:
     """Each value and the line that it starts on. JSON Lines are read a line at a time."""
     with open_text(file) as stream:
+        if isinstance(stream.buffer, gzip.GzipFile):
+            most = limits.unpacked_bytes(file.stat().st_size)
+            if stream.buffer.seek(most + 1) > most:
+                raise ValueError(f"it unpacks to more than {most:,} bytes, the limit for a file of its size")
+            stream.buffer.seek(0)
         for number, line in enumerate(stream, 1):
             if line.isspace():
                 continue
@@ -46,27 +48,13 @@ def _end_to_end(text: str, line: int) -> Iterator[tuple[int, Any]]:
     else:
         yield line, value
         return
-    first, counted, start = line, 0, _skip_space(text, 0)
-    while start < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        try:
-            value, end = _LENIENT.raw_decode(text, start)
-            # Encoding replaces half an emoji, which a text that was cut short can end in.
-            value = orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        except (RecursionError, orjson.JSONDecodeError):
-            raise ValueError(
-                f"line {line} nests deeper than the limit of {_DEEPEST:,} levels, about 500 replies on Bluesky. "
-                "Fetch the thread in parts, with a smaller depth, and put them in one folder"
-            ) from None
-        except json.JSONDecodeError as error:
-            raise ValueError(
-                f"line {first + error.lineno - 1}, column {error.colno} is not JSON ({error.msg.removesuffix(' at')}). "
-                "If the file was cut short, fetch it again or delete its last line"
-            ) from None
-        yield line, value
-        start = _skip_space(text, end)
-
-
-def _skip_space(text: str, start: int) -> int:
-    space = _SPACE.match(text, start)
-    return space.end() if space else start
+    first, counted = line, 0
+    try:
+        for start, value in lenient_json.values(text):
+            line, counted = line + text.count("\n", counted, start), start
+            yield line, value
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"line {first + error.lineno - 1}, column {error.colno} is not JSON ({error.msg.removesuffix(' at')}). "
+            "If the file was cut short, fetch it again or delete its last line"
+        ) from None

@@ -16,6 +16,7 @@ from pesto_jax.data.assembly import assemble
 from pesto_jax.data.platforms import bluesky, linking, mastodon, reddit, twitter
 from pesto_jax.data.platforms.collection import FLAGS, Collection, LocalIds
 from pesto_jax.data.platforms.documents import documents, open_text
+from pesto_jax.data.platforms.values import WRONG_FORM
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Threads
 
@@ -26,7 +27,7 @@ _HEAD = 65_536  # characters, far more than a table's first row
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _NUMBERS = frozenset((*(column for column, kind in schema.POSTS.items() if kind == schema.NUMBER), *FLAGS))
 _LARGEST_NUMBER = 1e12
-_FAULTS = (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError, OverflowError)
+_FAULTS = (OSError, EOFError, zlib.error, *WRONG_FORM)
 
 
 def matches(path: Path) -> bool:
@@ -60,8 +61,8 @@ def load(path: Path) -> Threads:
 
     messages = tuple(message for _, message in sorted(unread.items()))
     if unread and not (path.is_dir() and found.collected):
-        more = f"\n... and {len(messages) - 5:,} more." if len(messages) > 5 else ""
-        raise PestoError("\n".join(messages[:5]) + more)
+        more = f" {len(messages) - 1:,} more cannot be read either." if len(messages) > 1 else ""
+        raise PestoError(messages[0] + more)
     if not found.collected:
         raise PestoError(
             f"{path} holds no posts, only profiles, lists of accounts or empty pages. "
@@ -218,6 +219,6 @@ def _cause(error: Exception) -> str:
         return f"the field {error} is missing"
     if isinstance(error, UnicodeError):
         return "it is not Unicode. Save it as UTF-8"
-    if isinstance(error, TypeError | AttributeError | IndexError):
+    if isinstance(error, TypeError | AttributeError | IndexError | RecursionError):
         return f"a field has the wrong form ({error})"
     return error.strerror if isinstance(error, OSError) and error.strerror else str(error)

@@ -3,6 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
+# What taking a value apart can raise when it has the wrong form.
+WRONG_FORM = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
 
 def identifier(value: Any) -> str:
     if isinstance(value, str):

@@ -31,9 +31,9 @@ def read_conversation(entry: Entry) -> Rows:
             row["post_type"] = "reply"  # it has lost its link, but the release says what it is
 
     if (folder / "retweets.json").exists():
-        rows.posts += read_lines(folder / "retweets.json", lambda line: _retweet_row(line, source))
+        rows.posts += read_lines(folder / "retweets.json", lambda line: _retweet_row(line, source), may_be_empty=True)
     if (folder / "who-follows-whom.dat").exists():
-        rows.follows += read_lines(folder / "who-follows-whom.dat", _follow_row)
+        rows.follows += read_lines(folder / "who-follows-whom.dat", _follow_row, may_be_empty=True)
     return rows
 
 

@@ -11,8 +11,10 @@ import orjson
 import pyarrow as pa
 from tqdm.auto import tqdm
 
+from pesto_jax.data import lenient_json
 from pesto_jax.data.assembly import assemble_block
 from pesto_jax.data.blocks import Block
+from pesto_jax.data.platforms.values import WRONG_FORM
 from pesto_jax.data.schema import Row
 from pesto_jax.errors import PestoError
 
@@ -75,8 +77,8 @@ def read_blocks(
 def _assemble(rows: Rows, folder: Path) -> Block:
     try:
         return assemble_block(rows.posts, rows.follows, name=str(folder), repairs=rows.repairs)
-    except pa.ArrowException as error:
-        raise PestoError(f"{folder} holds a value of the wrong kind: {error}") from error
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, RecursionError) as error:
+        raise PestoError(f"{folder} holds a value of the wrong kind: {error!s:.200}") from error
 
 
 @contextlib.contextmanager
@@ -86,9 +88,9 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except PestoError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise PestoError(f"Cannot read {path}: {cause}. Mend it, or restore it from the release.") from error
+    except (OSError, *WRONG_FORM) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise PestoError(f"Cannot read {path}: {cause:.200}. Mend it, or restore it from the release.") from error
 
 
 def read_text(path: Path) -> str:
@@ -98,21 +100,28 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path, convert: Callable[[Any], Any] = lambda value: value) -> Any:
     with blaming(path):
-        return convert(orjson.loads(read_text(path)))
+        text = read_text(path)
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            value = lenient_json.loads(text)
+        return convert(value)
 
 
-def read_lines(path: Path, convert: Callable[[str], Any]) -> list[Any]:
+def read_lines(path: Path, convert: Callable[[str], Any], *, may_be_empty: bool = False) -> list[Any]:
     """Converts each line that is not blank. Only a newline ends one, since tweets hold Unicode's other line breaks."""
     converted = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line := line.strip():
             try:
                 converted.append(convert(line))
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+            except WRONG_FORM as error:
                 raise PestoError(
                     f"Cannot read {path}, line {number}: {line[:80]!r} is not in the release's format. "
                     "Mend it, or restore the file from the release."
                 ) from error
+    if not (converted or may_be_empty):
+        raise PestoError(f"{path} is empty. Restore it from the release.")
     return converted
 
 

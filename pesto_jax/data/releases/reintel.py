@@ -20,6 +20,7 @@ from pesto_jax.data.tables import cells
 from pesto_jax.data.tables.formats import read_sheet
 from pesto_jax.data.tables.sheet import POSTS_TABLE, Hints, Kind, Sheet, as_text, matches
 from pesto_jax.data.tables.times import times
+from pesto_jax.data.tables.values import is_numeric
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Numbers, Threads
 
@@ -34,7 +35,7 @@ _HEADINGS = {
     "num_comment_post": "reply_count",
     "num_share_post": "repost_count",
 }
-_TABLE = Kind("ReINTEL", (*_HEADINGS.values(), "label", "has_images"), [["text"]], _HEADINGS)
+_TABLE = Kind("ReINTEL posts", (*_HEADINGS.values(), "label", "has_images"), [["text"]], _HEADINGS)
 _COUNTS = ("like_count", "reply_count", "repost_count")  # in the release's order, after the time
 _LABELS = {"": "", "0": "reliable", "1": "unreliable", "reliable": "reliable", "unreliable": "unreliable"}
 _FIRST_IMAGE = "image_0"
@@ -98,8 +99,6 @@ def _posts(tables: list[Any], hints: Hints) -> tuple[pd.DataFrame, Counter[str]]
 
 def _rows(table: Path | pd.DataFrame, hints: Hints, repairs: Counter[str]) -> pd.DataFrame:
     sheet = read_sheet(table, _TABLE, hints)
-    if not len(sheet):
-        raise PestoError(f"{sheet.file} holds no posts: there are no rows below its header.")
     sheet = _with_plain_counts(_unshifted(sheet, repairs), repairs)
     written = as_text(sheet.columns["text"]).to_pandas()
     columns = {"post_id": _post_ids(sheet), "text": written.str.normalize("NFC")}
@@ -152,7 +151,7 @@ def _unshifted(sheet: Sheet, repairs: Counter[str]) -> Sheet:
 def _with_plain_counts(sheet: Sheet, repairs: Counter[str]) -> Sheet:
     columns = dict(sheet.columns)
     for name in _COUNTS:
-        if name in sheet and not cells.is_numeric(columns[name]):
+        if name in sheet and not is_numeric(columns[name]):
             column = cells.trimmed(sheet, name).to_arrow()
             dated = matches(column, _WRITTEN_DATE)
             repairs["counts such as '1 share', read as numbers"] += int(matches(column, _UNIT).sum())

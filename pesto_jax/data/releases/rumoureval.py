@@ -27,7 +27,7 @@ def _read(folder: Path) -> Iterator[Block]:
     keyed = [
         (thread_id, label, split)
         for split, file in _KEYS.items()
-        for thread_id, label in read_json(folder / file, lambda key: key["subtaskbenglish"].items())
+        for thread_id, label in read_json(folder / file, _labels)
     ]
     entries = [Entry(key, places[key][0], label, places[key][1], split) for key, label, split in keyed if key in places]
     repairs = Counter(
@@ -37,3 +37,7 @@ def _read(folder: Path) -> Iterator[Block]:
         }
     )
     return read_blocks(folder, entries, read_conversation, repairs)
+
+
+def _labels(key: dict[str, dict[str, str]]) -> list[tuple[str, str]]:
+    return [(thread_id, label.strip()) for thread_id, label in key["subtaskbenglish"].items()]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pesto_jax.data.blocks import Block
-from pesto_jax.data.platforms.twitter_v1 import time_of_id, unescape
+from pesto_jax.data.platforms.twitter_v1 import time_of_id, tweet_url, unescape
 from pesto_jax.data.preparation import Source
 from pesto_jax.data.releases.reading import Entry, Rows, read_blocks, read_lines, visible
 from pesto_jax.data.schema import Row
@@ -78,12 +78,7 @@ def _read_tree(entry: Entry, text: str) -> Rows:
         post: Row = {"post_id": "/".join(node), "parent_id": parent_id, "user_id": user}
         post["created_at"] = start + round(float(delay) * 60, 1)
         if node == root:
-            return post | {
-                "is_source": 1,
-                "post_type": "post",
-                "text": text,
-                "url": f"https://x.com/i/status/{entry.id}",
-            }
+            return post | {"is_source": 1, "post_type": "post", "text": text, "url": tweet_url(entry.id)}
         return post | ({"post_type": "repost", "text": text} if tweet == entry.id else {"post_type": "reply"})
 
     rows.posts += (row(child, "" if parent[0] == "ROOT" else "/".join(parent)) for parent, child in edges)

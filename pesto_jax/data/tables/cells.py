@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from pesto_jax.data.schema import NUMBER, Coded, Integers
 from pesto_jax.data.tables.sheet import Hints, Sheet, as_text, matches
+from pesto_jax.data.tables.values import is_numeric
 from pesto_jax.threads import Numbers
 
 UNKNOWN = r"(?i)^(|-|na|n/a|#n/a|<na>|nan|nat|null|none|unknown|\\N)$"  # in numbers, flags and times, never in text
@@ -121,10 +122,6 @@ def _words(sheet: Sheet, name: str, known: Mapping[str, object], choices: str) -
 
 def mend(name: str) -> str:
     return f"Mend or empty the cell, or give --columns={name}= to leave the column out."
-
-
-def is_numeric(column: pa.Array) -> bool:
-    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
 def numbers(sheet: Sheet, name: str, hints: Hints) -> Numbers:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pesto_jax.data import limits
 from pesto_jax.data.schema import TEXT
 from pesto_jax.data.tables.sheet import Hints, Kind, Sheet, as_one_cell, matches
 from pesto_jax.errors import PestoError
@@ -23,7 +24,7 @@ _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a separator that no line holds
 _ROWS_TO_SEARCH = 50
 _BYTES_TO_SEARCH = 2**16
-_LONGEST_CELL = 2**24
+_BLOCK_BYTES = 2**24  # Arrow gives up on a longer row
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _read_regular(body: pa.Buffer, layout: _Layout, places: list[int], literal: 
     if layout.padded:
         return None
     names = [str(place) for place in range(len(layout.headings))]
-    reading = pyarrow.csv.ReadOptions(column_names=names, block_size=_LONGEST_CELL)
+    reading = pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES)
     parsing = pyarrow.csv.ParseOptions(
         delimiter=layout.separator,
         quote_char=False if literal else '"',
@@ -114,7 +115,7 @@ def _read_irregular(body: pa.Buffer, layout: _Layout, places: list[int], literal
     """Slower, but it takes padding, lines of spaces and spare separators, and knows the row of what it refuses."""
     rows = _rows(body, layout, literal, file)
     parts = [[pa.array([], TEXT)] for _ in places]
-    limit = csv.field_size_limit(_LONGEST_CELL)
+    limit = csv.field_size_limit(limits.TEXT_CHARACTERS)
     try:
         while batch := list(islice(rows, 500)):
             cells = pa.array(batch, pa.list_(TEXT)).flatten()
@@ -147,6 +148,11 @@ def _rows(body: pa.Buffer, layout: _Layout, literal: bool, file: str) -> Iterato
                 cells = (cells + [""] * width)[:width]
             yield cells
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise PestoError(
+                f"{file}, row {row + 1}: a cell is past the limit of {limits.TEXT_CHARACTERS:,} characters. "
+                "Shorten it, or close the quotation mark that it opens."
+            ) from error
         raise PestoError(
             f"{file}, row {row + 1}: a quotation mark opens a cell and does not close it at its end ({error}). If the "
             'file was not cut short, put quotation marks round the whole cell and double those inside: """No,"" she '

@@ -43,7 +43,7 @@ def with_follows(threads: Threads, follows: pa.Table) -> Threads:
     sizes = np.array([len(ids) for ids in accounts])
     repairs = Counter(threads.repairs)
     added = follow_edges(
-        TypedTable(follows, FOLLOWS),
+        TypedTable(follows, FOLLOWS, "the follows table"),
         Coded.of(pa.array(threads.ids, TEXT)),
         np.repeat(np.arange(len(sizes)), sizes),
         Coded.of(pa.concat_arrays(accounts)),

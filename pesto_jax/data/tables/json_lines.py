@@ -1,7 +1,7 @@
 """JSON Lines."""
 
-import json
 import re
+import reprlib
 from collections.abc import Iterator
 from io import TextIOWrapper
 from itertools import islice
@@ -12,11 +12,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.json
 
-from pesto_jax.data.tables.sheet import Hints, Kind, Sheet, as_text
+from pesto_jax.data import lenient_json
+from pesto_jax.data.tables.sheet import Hints, Kind, Sheet, as_one_cell, as_text, matches
 from pesto_jax.data.tables.values import from_arrow, from_values
 from pesto_jax.errors import PestoError
 
 _BATCH = 2000
+_FLAT_LINE = r'(?:\{(?:"(?:[^"\\\n]|\\.)*"|[^"\[\]{}\n])*\})?[ \t\r]*'  # an object with none inside, or nothing
 
 
 def read_json(data: pa.Buffer, file: str, kind: Kind, hints: Hints) -> Sheet:
@@ -33,7 +35,7 @@ def read_json(data: pa.Buffer, file: str, kind: Kind, hints: Hints) -> Sheet:
         for row, record in enumerate(batch, rows + 1):
             if not isinstance(record, dict):
                 raise PestoError(
-                    f"{file}, {row_format.format(row)}: {str(record)[:80]!r} is not an object. "
+                    f"{file}, {row_format.format(row)}: {reprlib.repr(record)} is not an object. "
                     'Write each row as one, such as {"text": "..."}.'
                 )
         present = sorted(set().union(*batch))
@@ -53,20 +55,17 @@ def read_json(data: pa.Buffer, file: str, kind: Kind, hints: Hints) -> Sheet:
 
 
 def _read_regular(data: pa.Buffer, file: str, kind: Kind, hints: Hints) -> Sheet | None:
-    """Arrow is three times as fast, for a large file of flat objects with no blank line and one type in each column."""
-    head = list(islice(_lines(data, file), _BATCH))
-    if len(head) < _BATCH or not all(isinstance(record, dict) for record in head):
-        return None
+    """Arrow is faster, for a large file of flat objects with one type in each column."""
     # Arrow would make a column of every key at any depth, and some objects have ids for keys.
-    if any(isinstance(value, dict | list) for record in head for value in record.values()):
+    if not matches(as_one_cell(data), rf"^{_FLAT_LINE}(?:\n{_FLAT_LINE})*$")[0]:
+        return None
+    head = list(islice(_lines(data, file), _BATCH))
+    if len(head) < _BATCH or len(set().union(*head)) > _BATCH // 10:
         return None
     try:
         table = pyarrow.json.read_json(data, pyarrow.json.ReadOptions(block_size=2**22))
         table.validate(full=True)
     except pa.ArrowException:
-        return None
-    characters = np.frombuffer(data, np.uint8)[:-1]
-    if len(table) != 1 + sum(np.count_nonzero(part == ord("\n")) for part in np.array_split(characters, 256)):
         return None
     for name, found in hints.match(table.column_names, kind).items():
         guessed = table.schema[found[0]].type
@@ -76,24 +75,26 @@ def _read_regular(data: pa.Buffer, file: str, kind: Kind, hints: Hints) -> Sheet
             return None
     places = hints.choose(table.column_names, kind, file)
     columns = {name: from_arrow(table[place], name, file) for name, place in places.items()}
-    return Sheet(file, columns, np.arange(len(table)) + 1, "line {}")
+    characters = np.frombuffer(data, np.uint8)
+    starts = np.append(0, np.flatnonzero(characters[:-1] == ord("\n")) + 1)
+    return Sheet(file, columns, np.flatnonzero(characters[starts] == ord("{")) + 1, "line {}")
 
 
 def _array(data: pa.Buffer, file: str) -> Iterator[Any]:
     try:
-        return iter(json.loads(data.to_pybytes()))
-    except (ValueError, RecursionError) as error:
+        return iter(lenient_json.loads(str(data, "utf-8")))
+    except ValueError as error:
         raise PestoError(f"{file} is not JSON: {error}. Mend it, or write one object on each line.") from error
 
 
 def _lines(data: pa.Buffer, file: str) -> Iterator[Any]:
     for number, line in enumerate(TextIOWrapper(pa.BufferReader(data), "utf-8"), 1):
         try:
-            yield orjson.loads(line)
+            yield {} if line.isspace() else orjson.loads(line)
         except orjson.JSONDecodeError:
             try:
-                yield {} if line.isspace() else json.loads(line)  # which takes the NaN that Python writes
-            except (ValueError, RecursionError) as error:
+                yield lenient_json.loads(line)
+            except ValueError as error:
                 raise PestoError(
                     f"{file}, line {number}: {line.strip()[:80]!r} is not JSON "
                     f"({getattr(error, 'msg', error)}). Each line must be one whole object: mend or delete it."

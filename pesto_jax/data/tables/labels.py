@@ -11,15 +11,12 @@ from pesto_jax.data.tables import cells
 from pesto_jax.data.tables.formats import TableSource, read_sheet
 from pesto_jax.data.tables.posts import THREAD_COLUMNS
 from pesto_jax.data.tables.sheet import LABELS_TABLE, Hints, Sheet
-from pesto_jax.errors import PestoError
 from pesto_jax.threads import Thread, Threads
 
 
 def with_labels(threads: Threads, source: TableSource, hints: Hints) -> Threads:
     """What the table gives replaces what a thread had. A thread that it does not name stays as it was."""
     sheet = read_sheet(source, LABELS_TABLE, hints)
-    if not len(sheet):
-        raise PestoError(f"{sheet.file} holds no labels: there are no rows below its header.")
     position = _positions(threads, sheet)
     repairs = Counter(threads.repairs)
     repairs["rows of the labels table that name no thread, left out"] += int((position < 0).sum())

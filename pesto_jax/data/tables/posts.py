@@ -29,8 +29,6 @@ THREAD_COLUMNS = ("label", "event", "split")
 
 def read_posts(source: Path | pd.DataFrame, follows: Sequence[TableSource], hints: Hints) -> Threads:
     sheet = read_sheet(source, POSTS_TABLE, hints)
-    if not len(sheet):
-        raise PestoError(f"{sheet.file} holds no posts: there are no rows below its header.")
     with ThreadPoolExecutor(pa.cpu_count()) as cores:
         columns = dict(zip(sheet.columns, cores.map(partial(_column, sheet, hints), sheet.columns), strict=True))
     repairs: Counter[str] = Counter()

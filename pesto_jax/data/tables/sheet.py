@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pesto_jax.config import check_name
+from pesto_jax.data import limits
 from pesto_jax.data.schema import POSTS, TEXT, Integers, Mask
 from pesto_jax.errors import PestoError
 
@@ -163,6 +165,14 @@ class Sheet:
         kept = np.delete(np.arange(len(self)), unwanted)
         columns = {name: column.take(kept) for name, column in self.columns.items()}
         return Sheet(self.file, columns, self.rows[kept], self.row_format)
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > limits.TABLE_BYTES:
+        raise PestoError(
+            f"{path} holds {size:,} bytes, and the limit for a table is {limits.TABLE_BYTES:,}. "
+            "Divide its threads among several files."
+        )
 
 
 def matches(cells: pa.Array, pattern: str) -> Mask:

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from pesto_jax.data.schema import NUMBER, TEXT, Coded, Integers
-from pesto_jax.data.tables.cells import UNKNOWN, is_numeric, trimmed
+from pesto_jax.data.tables.cells import UNKNOWN, trimmed
 from pesto_jax.data.tables.sheet import Hints, Sheet, matches
+from pesto_jax.data.tables.values import is_numeric
 from pesto_jax.threads import Numbers
 
 NANOSECONDS = pa.timestamp("ns", "UTC")
@@ -21,6 +22,7 @@ _CLOCK = (
     r"(?:[\s\pZ]*(?P<half>[AaPp])\.?[Mm]\.?)?(?P<after>.*)$"
 )
 _DAY_AND_MONTH = r"^\D*(?P<first>\d\d?)[./-] ?(?P<second>\d\d?)[./-] ?\d\d"
+_LONGEST_DATE = 200  # dateutil takes minutes over a long text
 _FIX = "Write a time as 2024-03-01T18:30:00Z or in seconds since 1970, or leave the cell empty."
 
 
@@ -115,6 +117,8 @@ def _midnight(day: str, day_first: bool) -> float:
             raise ValueError(name)
         return offset or 0
 
+    if len(day) > _LONGEST_DATE:
+        return np.nan
     # dateutil reads GMT+1 as POSIX does, an hour behind, where people and JavaScript mean an hour ahead.
     day = re.sub(r"(GMT|UTC)(?=[+-])|\(.*\)$", "", day)
     swap = day_first and bool(re.match(_DAY_AND_MONTH, day))
@@ -124,7 +128,7 @@ def _midnight(day: str, day_first: bool) -> float:
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
         return one.replace(tzinfo=one.tzinfo or UTC).timestamp() if one == other else np.nan
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         return np.nan
 
 

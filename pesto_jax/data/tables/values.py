@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from pesto_jax.data.schema import TEXT
@@ -17,7 +18,7 @@ def from_values(values: Sequence[Any], name: str, file: str) -> pa.Array:
         raise _nested(name, file)
     try:
         if len(types) < 2:
-            return pa.array(values, TEXT if types == {str} else None, from_pandas=True)
+            return from_arrow(pa.array(values, TEXT if types == {str} else None, from_pandas=True), name, file)
     except (OverflowError, UnicodeEncodeError, pa.ArrowException):
         pass
     return pa.array(map(_spelled, values), TEXT)
@@ -31,14 +32,25 @@ def _spelled(value: Any) -> str:
     return str(value).encode(errors="replace").decode()  # half an emoji, from a text cut short, becomes "?"
 
 
-def from_arrow(column: pa.Array | pa.ChunkedArray, name: str, file: str) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_nested(column.type):
-        raise _nested(name, file)
-    if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
-        column = column.cast(TEXT)
+def from_arrow(values: pa.Array | pa.ChunkedArray | pd.Series, name: str, file: str) -> pa.Array:
+    """Numbers and timestamps keep their type, and the rest become text."""
+    try:
+        column = pa.array(values, from_pandas=True) if isinstance(values, pd.Series) else values
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(column.type.index_type, TEXT))
+        if pa.types.is_nested(column.type):
+            raise _nested(name, file)
+        if pa.types.is_float16(column.type):
+            column = column.cast(pa.float32())
+        if not (is_numeric(column) or pa.types.is_timestamp(column.type)):
+            column = column.cast(TEXT)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise PestoError(f"{file}: {name} holds values that are not text, numbers or times ({error}).") from error
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def is_numeric(column: pa.Array) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
 def _nested(name: str, file: str) -> PestoError:

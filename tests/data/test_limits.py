@@ -1,0 +1,162 @@
+"""Input far beyond real data is read, and input beyond the limits is refused in little memory."""
+
+import gzip
+import json
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pesto_jax import PestoError, load_threads
+from pesto_jax.data import Download, fetch, limits
+from tests.data.invented import NOON, conversation, tweet, write
+from tests.data.invented_responses import comment, listing, save, sky_post, submission, x_page, x_post
+
+CHAIN = 10_000
+
+
+def nested(nodes):
+    """Puts each node in the place of the "*" in the one before, as text, since `json` has a nesting limit."""
+    starts, ends = zip(*(json.dumps(node).split('"*"') for node in nodes), strict=True)
+    return "".join(starts) + "".join(reversed(ends))
+
+
+def bluesky(folder):
+    write(folder / "a.json", nested(sky_post(number, number - 1, ["*"]) for number in range(1, CHAIN + 1)))
+    return folder / "a.json"
+
+
+def reddit(folder):
+    comments = (comment(number, number - 1, "*") for number in range(1, CHAIN))
+    write(folder / "a.json", nested([[listing(submission()), listing("*")], *comments]))
+    return folder / "a.json"
+
+
+def propagation(folder):
+    nodes = ({"tweet_id": n, "type": 4, "time": NOON + n, "user": n, "children": ["*"]} for n in range(CHAIN))
+    write(folder / "site_fake" / "a.json", nested(nodes))
+    return folder
+
+
+def table(folder):
+    write(folder / "a.csv", "id,parent_id,text\n" + "".join(f"{n + 1},{n},x\n" for n in range(CHAIN)))
+    return folder / "a.csv"
+
+
+@pytest.mark.parametrize("source", [bluesky, reddit, propagation, table])
+def test_a_long_reply_chain_is_ordinary(tmp_path, source):
+    usual = sys.getrecursionlimit()
+    assert load_threads(source(tmp_path))[0].posts.parent.tolist() == list(range(-1, CHAIN - 1))
+    assert sys.getrecursionlimit() == usual
+
+
+def test_a_deep_structure_or_unread_value_is_ordinary(tmp_path):
+    conversation(tmp_path / "rumours" / "0", tweet(1, 1, 0))
+    write(
+        tmp_path / "rumours" / "0" / "structure.json", "".join(f'{{"{n}":' for n in range(CHAIN)) + "[]" + "}" * CHAIN
+    )
+    assert load_threads(tmp_path).repairs["posts found only in structure.json, left out"] == CHAIN - 1
+    write(tmp_path / "a.jsonl", '{"text": "a"}\n' * 2500 + '{"text": "b", "x": ' + "[" * CHAIN + "]" * CHAIN + "}")
+    assert len(load_threads(tmp_path / "a.jsonl")) == 2501
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_text_at_the_limit_is_read(tmp_path, padding):
+    write(tmp_path / "a.csv", f"label,{padding}text\nx,{padding}{'é' * limits.TEXT_CHARACTERS}\n")
+    assert len(load_threads(tmp_path / "a.csv")[0].posts.text[0]) == limits.TEXT_CHARACTERS
+
+
+def test_the_largest_thread(monkeypatch):
+    monkeypatch.setattr(limits, "THREAD_POSTS", 40_000)
+    posts = pd.DataFrame({"thread_id": "big", "text": ["x"] * 40_001})
+    assert load_threads(posts[1:]).sizes.tolist() == [40_000]
+    with pytest.raises(PestoError, match="thread 'big' has 40,001 posts, and the limit is 40,000"):
+        load_threads(posts)
+
+
+CAPPED = """
+import pathlib, resource, sys
+import pyarrow as pa, pyarrow.parquet
+from pesto_jax import PestoError, load_threads
+load_threads(sys.argv[1])  # which starts the thread pools, whose address space is not memory
+used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**30,) * 2)
+for file in sys.argv[2:]:
+    try:
+        print(load_threads(file))
+    except PestoError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory cap")
+def test_what_is_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
+    long, deep = "a" * (limits.TEXT_CHARACTERS + 1), "[" * 20 * limits.JSON_LEVELS
+    write(tmp_path / "long.csv", f"text\n{long}\n")
+    write(tmp_path / "longer.csv", f"text\n{long * 9}\n")
+    write(tmp_path / "long.jsonl", {"text": long})
+    save(tmp_path / "long.json", x_page([x_post(1, long)]))
+    write(tmp_path / "deep.jsonl", '{"text": ' + deep)
+    write(tmp_path / "deep.json", '{"did": ' + deep)
+    write(tmp_path / "site_fake" / "a.json", deep)
+    spaces = gzip.compress(b" " * 10**7)
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(json.dumps(x_post(1)).encode()) + spaces * 100)
+    (tmp_path / "a.csv.gz").write_bytes(spaces * 100)
+    repeated = pa.DictionaryArray.from_arrays(np.zeros(10**5, np.int32), ["a" * 10**6])
+    pq.write_table(pa.table({"text": repeated}), tmp_path / "repeats.parquet", store_schema=False)
+    pq.write_table(pa.table({"text": [long * 9]}), tmp_path / "long.parquet", compression="zstd")
+    pq.write_table(pa.table({"text": repeated[:5000]}), tmp_path / "large.parquet", store_schema=False)
+    with (tmp_path / "huge.csv").open("wb") as sparse:
+        sparse.truncate(limits.TABLE_BYTES + 1)
+    causes = {
+        **dict.fromkeys(("long.csv", "long.jsonl", "long.json"), "characters, and the limit is 4,000,000"),
+        **dict.fromkeys(("longer.csv", "long.parquet"), "past the limit of 4,000,000 characters"),
+        **dict.fromkeys(("deep.jsonl", "deep.json", "."), "deeper than the limit of 100,000 levels"),
+        **dict.fromkeys(("repeats.parquet", "huge.csv"), "the limit for a table is 8,000,000,000"),
+        "a.jsonl.gz": "unpacks to more than 250,000,000 bytes",
+        "a.csv.gz": "Unpack a compressed file",
+        "large.parquet": "not enough memory",
+    }
+    write(tmp_path / "first" / "site_real" / "a.json", {})
+    command = [sys.executable, "-c", CAPPED, "first", *causes]
+    said = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    for (name, cause), line in zip(causes.items(), said, strict=True):
+        assert cause in line, name
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+@pytest.mark.parametrize(
+    ("limit", "name", "cause"),
+    [
+        ("_UNPACKED_BYTES", "set/b", "unpacks to more than 1 bytes"),
+        ("ARCHIVE_FILES", "set/b", "more than the limit of 1 files"),
+        (None, "set/" + "a/" * 1500 + "b", "deeper than the limit of 50 folders"),
+    ],
+    ids=["size", "files", "depth"],
+)
+def test_an_archive_past_a_limit_leaves_nothing(tmp_path, monkeypatch, kind, limit, name, cause):
+    write(file := tmp_path / "file", "x")
+    archive = tmp_path / "set.archive"
+    with zipfile.ZipFile(archive, "w") if kind == "zip" else tarfile.open(archive, "w") as packed:
+        for member in ("set/a", name):
+            (packed.write if kind == "zip" else packed.add)(file, member)
+    if limit:
+        monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(PestoError, match=cause):
+        fetch([Download("", "set", archive.name)], tmp_path)
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
+    for name, value in vars(limits).items():
+        if name.isupper():
+            size = f"{value // 10**9} GB" if value >= 10**9 else f"{value // 10**6} MB"
+            assert (size if name.endswith("BYTES") else f"{value:,}") in page, name
