@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pesto_jax.encoders.extra import require
+from pesto_jax.errors import PestoError
 
 START, PADDING, END, UNKNOWN = range(4)  # the vocabulary file leaves these out
 
@@ -45,7 +46,9 @@ def load_phobert(vocabulary: Path, codes: Path) -> Callable[[list[str], int], li
 
 def _lines(path: Path) -> list[str]:
     """Not splitlines, which also splits at characters that a vocabulary can hold."""
-    return path.read_text("utf-8").rstrip("\n").split("\n")
+    if not (text := path.read_text("utf-8").rstrip("\n")):
+        raise PestoError(f"{path.name} is empty")
+    return text.split("\n")
 
 
 def _pieces(word: str, ranks: dict[tuple[str, ...], int]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import IO, Any
 import jax.numpy as jnp
 import numpy as np
 
+from pesto_jax.data import limits
 from pesto_jax.errors import PestoError
 
 STORAGE_TYPES = {
@@ -63,6 +64,8 @@ def _view(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tup
 
 def _read_zip(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with zipfile.ZipFile(file) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > limits.unpacked_bytes(file.seek(0, io.SEEK_END)):
+            raise PestoError("it unpacks to more than the limit for a file of its size")
         root = archive.namelist()[0].partition("/")[0]
         reader = _LayoutReader(io.BytesIO(archive.read(f"{root}/data.pkl")))
         layouts = reader.load()

@@ -47,13 +47,15 @@ RENAMES = (
 def read_config(folder: Path) -> BertConfig:
     try:
         saved = json.loads((folder / "config.json").read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise PestoError(f"config.json is not valid JSON ({error}).") from error
+    if not isinstance(saved, dict):
+        raise PestoError("config.json is not an object of settings.")
     for setting, choices in SUPPORTED.items():
         if saved.setdefault(setting, choices[0]) not in choices:
             raise PestoError(f"its {setting} is {saved[setting]!r}; supported: {', '.join(map(str, choices))}.")
     try:
-        return BertConfig(
+        config = BertConfig(
             width=int(saved["hidden_size"]),
             layers=int(saved["num_hidden_layers"]),
             heads=int(saved["num_attention_heads"]),
@@ -64,8 +66,12 @@ def read_config(folder: Path) -> BertConfig:
         )
     except KeyError as error:
         raise PestoError(f"config.json does not give {error}.") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise PestoError(f"config.json has a size that is not a number ({error}).") from error
+    sizes = config.width, config.layers, config.heads, config.feed_forward_width, config.max_tokens
+    if min(sizes) < 1 or config.width % config.heads:
+        raise PestoError("config.json has a size below 1, or heads that do not divide hidden_size.")
+    return config
 
 
 def find_weights(folder: Path) -> Path:
@@ -81,13 +87,14 @@ def read_weights(path: Path, config: BertConfig) -> tuple[np.ndarray, dict[str, 
     try:
         tensors = dict(_convert(name, tensor) for name, tensor in read(path).items())
     except Exception as error:  # a damaged pickle can raise anything
-        raise PestoError(f"{path} cannot be read: {error}. Download it again, as {SAFETENSORS} if you can.") from error
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise PestoError(f"{path} cannot be read: {cause}. Download it again, as {SAFETENSORS} if you can.") from error
+    if (layers := sum(name.endswith(".query.kernel") for name in tensors)) != config.layers:
+        raise PestoError(f"{path.name} does not fit config.json: it has {layers} layers, not {config.layers}.")
     shapes = _parameter_shapes(config)
     for name, shape in {"words": (len(tensors.get("words", ())), config.width), **shapes}.items():
         if name not in tensors or tensors[name].shape != shape:
             raise PestoError(f"{path.name} does not fit config.json: it has no tensor of shape {shape} for {name}.")
-    if f"layer_{config.layers}.query.kernel" in tensors:
-        raise PestoError(f"{path.name} does not fit config.json: it has more than {config.layers} layers.")
     params = {name: np.ascontiguousarray(tensors[name], np.float32) for name in shapes}
     return tensors["words"], {"params": traverse_util.unflatten_dict(params, sep=".")}
 

@@ -9,6 +9,7 @@ from pesto_jax.encoders import load_encoder, weights
 from pesto_jax.encoders.cache import VectorCache
 from pesto_jax.encoders.packing import pack
 from pesto_jax.errors import PestoError
+from tests.data.disks import full_disk
 
 MANY = [f"con mèo số {number} bay qua sông" for number in range(300)]
 
@@ -62,6 +63,16 @@ def test_an_interrupted_run_keeps_what_it_finished(encoder, encoded, monkeypatch
     assert 0 < len(encoded) < len(MANY)
     monkeypatch.setenv("PESTO_CACHE_DIR", str(tmp_path / "empty"))
     np.testing.assert_allclose(resumed, encoder.encode(MANY), atol=1e-5)
+
+
+def test_a_full_disk_keeps_what_was_there(encoder, encoded, cache, capsys):
+    before = encoder.encode(MANY[:3])
+    [file] = cache.glob("*/*")
+    with pytest.raises(PestoError, match="writable folder with room"), full_disk(file.stat().st_size):
+        encoder.encode(MANY)
+    encoded.clear()
+    np.testing.assert_array_equal(encoder.encode(MANY[:3]), before)
+    assert not encoded and np.isfinite(encoder.encode(MANY)).all()
 
 
 def test_concurrent_runs_agree(encoder):

@@ -6,10 +6,13 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pesto_jax.encoders import load_encoder, weights
 from pesto_jax.encoders.torch_file import read_torch_file
 from pesto_jax.errors import PestoError
+from tests.data.test_any_input import damaged
 
 COMMIT = "c0ffee" * 6 + "abcd"
 
@@ -75,8 +78,11 @@ def test_a_changed_file_makes_another_encoder(copy_of, file):
         ({"hidden_act": "relu"}, "hidden_act"),
         ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"hidden_size": "wide"}, "not a number .*'wide'"),
-        ({"num_hidden_layers": 3}, "no tensor .* for layer_2"),
-        ({"num_hidden_layers": 1}, "more than 1 layers"),
+        ({"num_hidden_layers": 3}, "has 2 layers, not 3"),
+        ({"num_hidden_layers": 1}, "has 2 layers, not 1"),
+        ({"num_hidden_layers": 10**9}, "has 2 layers"),
+        ({"num_attention_heads": 0}, "size below 1"),
+        ({"num_attention_heads": 3}, "do not divide"),
         ({"intermediate_size": 25}, "does not fit config.json"),
     ],
 )
@@ -97,10 +103,23 @@ def test_other_architectures_are_refused(copy_of, changes, message):
 )
 def test_truncated_and_absent_files_are_named(copy_of, layout, file):
     folder = copy_of(layout)
-    (folder / file).write_bytes((folder / file).read_bytes()[:-40])
-    refused(folder, file)
+    for content in ((folder / file).read_bytes()[:-40], b"", b"<html>Sign in</html>", b"[1]"):
+        (folder / file).write_bytes(content)
+        refused(folder, file)
     (folder / file).unlink()
     refused(folder, file)
+
+
+@pytest.mark.parametrize("layout", ["phobert", "bert4news"])
+@given(data=st.data())
+def test_a_damaged_torch_file_gives_weights_or_one_line(tiny, tmp_path_factory, layout, data):
+    folder, path = tiny[layout][0], tmp_path_factory.getbasetemp() / weights.TORCH_FILE
+    whole = (folder / weights.TORCH_FILE).read_bytes()
+    path.write_bytes(data.draw(damaged(whole[:6000])) + whole[6000:])  # where the pickles are
+    try:
+        assert weights.read_weights(path, weights.read_config(folder))[0].shape[1] == 16
+    except PestoError as error:
+        assert weights.TORCH_FILE in str(error) and len(str(error).splitlines()) == 1
 
 
 def test_phobert_without_its_merges_is_not_read_as_bert(copy_of):
