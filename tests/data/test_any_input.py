@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import json
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -225,6 +226,14 @@ def test_a_damaged_release(release, data):
 def test_any_cells(columns, data):
     cells = data.draw(st.lists(VALUES, min_size=1, max_size=2))
     refusal(pd.DataFrame({"text": "a", data.draw(st.sampled_from(columns)): pd.Series(cells, dtype=object)}))
+
+
+def test_a_damaged_heading_in_parquets_footer(tmp_path):
+    whole, said = FILES["a.parquet"], []
+    for found in re.finditer(b"label", whole):
+        (tmp_path / "a.parquet").write_bytes(whole[: found.start()] + b"lapel" + whole[found.end() :])
+        said.append(refusal(tmp_path / "a.parquet"))
+    assert any("cannot be read as Parquet" in line for line in said)
 
 
 def test_an_absurd_time_in_a_release_is_refused(tmp_path):

@@ -24,7 +24,7 @@ def read_parquet(path: Path, kind: Kind, hints: Hints) -> Sheet:
         table = _read_within_limits(path, metadata, set(wanted.values()))
     except (PestoError, MemoryError):
         raise
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise PestoError(f"{path} cannot be read as Parquet: {cause}. Write it again.") from error
     columns = {name: from_arrow(table[heading], name, str(path)) for name, heading in wanted.items()}
