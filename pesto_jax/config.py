@@ -69,8 +69,8 @@ class Config:
     """Also read what the training threads say of a thread's accounts. The paper does not."""
 
     cnn: bool = False
-    """Whether the text CNN reads texts beside the text memory or --encoders. Without either, or with pretrained
-    --word_vectors, it always does."""
+    """Beside the text memory, the network too reads each text: by its CNN, and by any --encoders. With no text
+    memory and no encoder, or with pretrained --word_vectors, the CNN is always there."""
     filters: int = 64
     """For each window of the text CNN."""
     width: int = 64
@@ -140,6 +140,11 @@ class Config:
     @property
     def has_cnn(self) -> bool:
         return self.cnn or self.word_vectors != "learned" or not (self.text_memory or self.encoder_names)
+
+    @property
+    def network_reads_texts(self) -> bool:
+        """Beside the text memory it would only memorise its training threads."""
+        return self.has_cnn or not self.text_memory
 
     @property
     def has_memory(self) -> bool:

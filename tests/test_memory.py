@@ -11,6 +11,7 @@ from pesto_jax import Config
 from pesto_jax.data import simulate
 from pesto_jax.features import ridge, terms
 from pesto_jax.features.memory import RECIPES, Memory
+from pesto_jax.features.stacking import fit_stack
 from pesto_jax.features.terms import Bag
 from tests.conftest import TINY
 
@@ -45,6 +46,21 @@ def test_a_training_thread_never_meets_its_own_label(events):
     authors = slice(0, None, 2)  # each is in one thread
     assert not memory.recall(list(events), None).accounts[authors].any()
     assert memory.recall(renamed(events), None).accounts[authors].all()
+
+
+def test_nor_does_one_whose_class_is_too_rare_for_inner_folds():
+    rows = {"text": list("wxyz"), "user_id": list("pqrs"), "label": list("abcc")}
+    threads = pesto_jax.load_threads(pd.DataFrame(rows))
+    assert not fitted(threads)[0].recall(list(threads), None).accounts.any()
+
+
+def test_a_large_set_is_sampled_and_the_rest_are_strangers(monkeypatch):
+    monkeypatch.setattr("pesto_jax.features.memory._MOST_ENTRIES", 10)
+    rows = pd.DataFrame({"text": "a post", "user_id": [f"u{row}" for row in range(3000)], "label": ["a", "b"] * 1500})
+    threads = pesto_jax.load_threads(rows)
+    memory, _ = fitted(threads)
+    assert 0 < len(memory.tables["accounts"].terms) < len(threads)
+    assert not memory.recall(list(threads), None).accounts.any()
 
 
 def test_an_edition_does_not_depend_on_the_labels_that_it_leaves_out(events):
@@ -88,8 +104,19 @@ def test_no_phrase_of_one_thread_alone_is_kept():
     texts = ["the bridge fell", "the bridge stands", "my secret diary entry", "the bridge again"]
     threads = pesto_jax.load_threads(pd.DataFrame({"text": texts, "label": list("abab")}))
     tables = fitted(threads)[0].tables
-    assert not np.isin(terms.source_words(threads[2]), tables["words"].terms).any()
-    assert np.isin(terms.source_words(threads[0]), tables["words"].terms).sum() == 3
+    assert not np.isin(terms.source_phrases(threads[2]), tables["phrases"].terms).any()
+    assert not np.isin(terms.source_characters(threads[2])[-10:], tables["characters"].terms).any()
+    assert np.isin(terms.source_phrases(threads[0]), tables["phrases"].terms).sum() == 3
+    np.testing.assert_array_equal(tables["words"].terms, np.unique(terms.hashed(" ".join(texts).split())))
+
+
+def test_the_stack_trusts_the_part_that_is_right():
+    random = np.random.default_rng(0)
+    signal, noise = random.normal(size=(2, 3000, 3))
+    targets = np.eye(3)[(2 * signal + random.gumbel(size=signal.shape)).argmax(1)]
+    kernel = fit_stack(np.hstack([noise, signal]), targets)["kernel"]
+    expected = np.vstack([np.zeros((3, 3)), 2 * np.eye(3)])
+    np.testing.assert_allclose(kernel - kernel.mean(1)[:, None], expected - expected.mean(1)[:, None], atol=0.15)
 
 
 def test_accounts_are_dropped_only_in_training_and_by_the_threads_seed():

@@ -37,19 +37,20 @@ class Featuriser:
     def fit(cls, threads: Threads, config: Config) -> Self:
         threads_with_word: Counter[str] = Counter()
         posts, users, inputs = Moments(), Moments(), set()
-        texts_left = _MANY_POSTS
+        texts_left, reads_profiles = _MANY_POSTS, config.keeps("U") and config.network_reads_texts
         if threads.sizes.sum() > _MANY_POSTS:
             threads, texts_left = threads[np.random.default_rng(0).permutation(len(threads))], _ENOUGH_TEXTS
         for chunk in threads.chunks():
             for thread in chunk:
-                texts = {*thread.posts.text, *(thread.users.description if config.keeps("U") else ())}
+                texts = {*thread.posts.text, *(thread.users.description if reads_profiles else ())}
                 threads_with_word.update({token for text in texts for token in tokenise(text, config.max_tokens)})
             joined = Joined(chunk)
             posts.add(joined.post_fields(config))
             users.add(joined.user_fields(config))
             held = {"text": any(joined.texts[0])}
             if config.keeps("U"):
-                held |= {"descriptions": any(joined.users.description), "follows": len(joined.follows) > 0}
+                described = reads_profiles and any(joined.users.description)
+                held |= {"descriptions": described, "follows": len(joined.follows) > 0}
             inputs |= {name for name, present in held.items() if present}
             if (texts_left := texts_left - len(joined.texts[0])) < 0:
                 break
@@ -59,18 +60,15 @@ class Featuriser:
     def needs(self, threads: Sequence[Thread]) -> np.ndarray:
         """The rows, edges and distinct texts that each thread takes in a batch."""
         follows = "follows" in self.inputs
-        return np.array([(len(t), follows * len(t.follows), self.reads_texts and _most_texts(t)) for t in threads])
-
-    @property
-    def reads_texts(self) -> bool:
-        """Whether a batch holds texts. The memory reads them before that."""
-        return self.config.has_cnn or self.embed is not None
+        texts = self.config.network_reads_texts
+        return np.array([(len(t), follows * len(t.follows), texts and _most_texts(t)) for t in threads])
 
     def texts_of(self, threads: Iterable[Thread]) -> list[str]:
-        """The distinct texts that are read."""
+        """The distinct texts that a frozen encoder reads."""
         texts = {""}
         for thread in threads:
-            texts.update(thread.posts.text, thread.users.description if "descriptions" in self.inputs else ())
+            texts.update(thread.posts.text if self.config.network_reads_texts else thread.posts.text[:1])
+            texts.update(thread.users.description if "descriptions" in self.inputs else ())
         return sorted(texts)
 
     def encode_ahead(self, threads: Iterable[Thread]) -> None:

@@ -6,7 +6,7 @@ edition 0, which is fitted on all and is the only one saved.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from pesto_jax.config import Config
 from pesto_jax.features import ridge, terms
 from pesto_jax.features.batch import Recalled
 from pesto_jax.features.ridge import Recipe, Table
+from pesto_jax.features.stacking import fit_stack
 from pesto_jax.features.terms import Bag
 from pesto_jax.threads import Thread, Threads
 
@@ -23,14 +24,15 @@ Embed = Callable[[Sequence[str]], np.ndarray]
 
 # A phrase of one thread alone is never kept: hashed or not, such phrases chain back into a post.
 RECIPES = {
-    "words": Recipe(least_threads=2, by_rarity=True, penalty=0.3),
+    "words": Recipe(least_threads=1, by_rarity=True, penalty=0.3),
+    "phrases": Recipe(least_threads=2, by_rarity=True, penalty=0.3),
     "characters": Recipe(least_threads=2, by_rarity=True, penalty=0.3),
     "replies": Recipe(least_threads=2, by_rarity=True, penalty=1.0),
     "accounts": Recipe(least_threads=1, by_rarity=True, penalty=0.3),
     "regulars": Recipe(least_threads=2, by_rarity=False, penalty=1.0),  # accounts again, for those in many threads
 }
-_ENCODING_PENALTY = 1.0
-_STACK_INVERSE_PENALTY = 3.0
+_MOST_ENTRIES = 40_000_000  # pairs of a thread and a term
+_ENCODING_PENALTIES = 1.0, 20.0  # a sharp fit suits events that training had, and a smooth one suits new ones
 _TO_UNIT_SPREAD = 4  # roughly, for differences from a class's usual share
 _IMAGINED_THREADS = 2  # of the usual labels, added to each account's record
 
@@ -44,15 +46,10 @@ class Memory:
 
     @classmethod
     def fit(cls, threads: Threads, truth: np.ndarray, config: Config, embed: Embed | None) -> Self:
-        from sklearn.linear_model import LogisticRegression
-
-        edition = np.zeros(len(threads), int)
-        for index, rows in enumerate(splits.inner_folds(threads, config.split, config.seed), 1):
-            edition[rows] = index
-        editions = [np.flatnonzero((edition != index) | (index == 0)) for index in range(edition.max() + 1)]
-        targets = np.eye(truth.max() + 1, dtype=np.float32)[truth]
-        chunks = [(len(chunk), _bags(chunk, _accounts(chunk), config)) for chunk in threads.chunks()]
-        bags = {name: Bag.joined([(size, each[name]) for size, each in chunks]) for name in chunks[0][1]}
+        sample, bags = _sampled_bags(threads, config)
+        threads, targets = threads[sample], np.eye(truth.max() + 1, dtype=np.float32)[truth[sample]]
+        edition = _editions(threads, config)
+        editions = [np.flatnonzero(edition != index) for index in range(edition.max() + 1)]
         fitted = {name: ridge.fit_table(bag, RECIPES[name], targets, editions) for name, bag in bags.items()}
         tables = {name: table for name, table in fitted.items() if table}
 
@@ -62,17 +59,10 @@ class Memory:
             arrays["records"] = np.stack([_records(holds[rows].T @ targets[rows], targets[rows]) for rows in editions])
         encoded = _encoded(list(threads.table["source_text"]), embed) if config.text_memory else None
         if encoded is not None:
-            arrays["encoding"] = np.stack(
-                [ridge.fit_weights(encoded[rows], targets[rows], _ENCODING_PENALTY) for rows in editions]
-            )
-        memory = cls(
-            config, tables, arrays | {"bias": targets.mean(0)}, dict(zip(threads.ids, edition.tolist(), strict=True))
-        )
-        stack = LogisticRegression(C=_STACK_INVERSE_PENALTY, max_iter=1000).fit(
-            memory._scores(bags, encoded, edition), truth
-        )
-        sides = np.array([[-0.5], [0.5]]) if targets.shape[1] == 2 else np.eye(targets.shape[1])
-        return replace(memory, arrays=arrays | {"kernel": (sides @ stack.coef_).T, "bias": sides @ stack.intercept_})
+            arrays["encoding"] = np.stack([_fit_encoding(encoded[rows], targets[rows]) for rows in editions])
+        edition_of = dict(zip(threads.ids, edition.tolist(), strict=True))
+        unweighed = cls(config, tables, arrays | {"bias": targets.mean(0)})
+        return cls(config, tables, arrays | fit_stack(unweighed._scores(bags, encoded, edition), targets), edition_of)
 
     def recall(self, threads: Sequence[Thread], embed: Embed | None, seeds: np.ndarray | None = None) -> Recalled:
         """With `seeds`, one for each thread, some accounts are taken for strangers."""
@@ -96,11 +86,11 @@ class Memory:
         return np.where(draws[2:] < share, np.uint32(terms.NOBODY), accounts)
 
     def _scores(self, bags: Mapping[str, Bag], encoded: np.ndarray | None, edition: np.ndarray) -> np.ndarray:
-        """[threads, classes] for each table and for the encoding, side by side. Zeros stand in for what is absent."""
+        """[threads, classes] for each table and each fit of the encoding, side by side; zeros for what is absent."""
         nothing = np.zeros((len(edition), len(self.arrays["bias"])))
         scores = [self.tables[name].scores(bags[name], edition) if name in self.tables else nothing for name in RECIPES]
         if encoded is None:
-            return np.hstack([*scores, nothing])
+            return np.hstack(scores + [nothing] * len(_ENCODING_PENALTIES))
         return np.hstack([*scores, (encoded @ self.arrays["encoding"])[edition, np.arange(len(edition))]])
 
     def saved(self) -> dict[str, Any]:
@@ -116,6 +106,26 @@ class Memory:
         return cls(config, tables, {name: array for name, array in saved.items() if name not in tables})
 
 
+def _sampled_bags(threads: Threads, config: Config) -> tuple[np.ndarray, dict[str, Bag]]:
+    """The positions and the bags of all the threads, or of a random sample where they would fill the memory."""
+    order, chunks, room = np.random.default_rng(config.seed).permutation(len(threads)), [], _MOST_ENTRIES
+    for chunk in threads[order].chunks():
+        chunks.append((len(chunk), bags := _bags(chunk, _accounts(chunk), config)))
+        if (room := room - sum(len(bag.term) for bag in bags.values())) < 0:
+            break
+    joined = {name: Bag.joined([(size, each[name]) for size, each in chunks]) for name in bags}
+    return order[: sum(size for size, _ in chunks)], joined
+
+
+def _editions(threads: Threads, config: Config) -> np.ndarray:
+    """For each thread, from 1. Those of a class too rare to be dealt into inner folds take the folds in turn."""
+    folds = splits.inner_folds(threads, config.split, config.seed)
+    edition = 1 + np.arange(len(threads)) % max(len(folds), 2)
+    for index, rows in enumerate(folds, 1):
+        edition[rows] = index
+    return edition
+
+
 def _accounts(threads: Sequence[Thread]) -> list[np.ndarray]:
     return [terms.hashed(thread.users.id.tolist()) for thread in threads]
 
@@ -124,6 +134,7 @@ def _bags(threads: Sequence[Thread], accounts: Sequence[np.ndarray], config: Con
     bags = {}
     if config.text_memory:
         bags["words"] = Bag.of(list(map(terms.source_words, threads)))
+        bags["phrases"] = Bag.of(list(map(terms.source_phrases, threads)))
         bags["characters"] = Bag.of(list(map(terms.source_characters, threads)))
         bags["replies"] = Bag.of([terms.reply_words(thread, config.max_tokens) for thread in threads])
     if config.account_memory and config.keeps("U"):
@@ -136,6 +147,11 @@ def _records(threads_by_label: np.ndarray, targets: np.ndarray) -> np.ndarray:
     threads = threads_by_label.sum(1, keepdims=True)
     leaning = (threads_by_label - threads * targets.mean(0)) / (threads + _IMAGINED_THREADS)
     return np.hstack([_TO_UNIT_SPREAD * leaning, np.log1p(threads) / 2]).astype(np.float32)
+
+
+def _fit_encoding(encoded: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """[width, fits * classes]. The scale undoes most of a penalty's shrinking, which the stack would have to."""
+    return np.hstack([penalty**0.5 * ridge.fit_weights(encoded, targets, penalty) for penalty in _ENCODING_PENALTIES])
 
 
 def _encoded(texts: list[str], embed: Embed | None) -> np.ndarray | None:

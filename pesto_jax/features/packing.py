@@ -30,7 +30,7 @@ def pack(
         kind: str, texts: tuple[list[str], np.ndarray], metadata: np.ndarray, thread: np.ndarray, first: np.ndarray
     ) -> Nodes:
         seed = seeds[thread] + (np.arange(len(thread)) - first).astype(np.uint32)
-        read = featuriser.reads_texts and kind in featuriser.inputs
+        read = featuriser.config.network_reads_texts and kind in featuriser.inputs
         return Nodes(
             _texts(texts[0] if read else [], shape.texts, featuriser, step_seed),
             padded(texts[1], rows),

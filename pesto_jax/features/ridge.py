@@ -62,7 +62,10 @@ def fit_weights(features: Any, targets: np.ndarray, penalty: float) -> np.ndarra
     """[features, classes], for how far each class is from its usual share."""
     from sklearn.linear_model import ridge_regression
 
-    return ridge_regression(features, targets - targets.mean(0), penalty, solver="sparse_cg", tol=_TOLERANCE).T
+    departures = (targets - targets.mean(0))[:, 1:]  # they sum to zero, and so do their weights
+    weights = ridge_regression(features, departures, penalty, solver="sparse_cg", tol=_TOLERANCE)
+    weights = weights.reshape(departures.shape[1], -1).T
+    return np.hstack([-weights.sum(1, keepdims=True), weights])
 
 
 def _fit_edition(counts: sparse.csr_matrix, recipe: Recipe, targets: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -58,6 +58,11 @@ def _words(text: str, most: int) -> bytes:
 
 
 def source_words(thread: Thread) -> np.ndarray:
+    phrases = source_phrases(thread)
+    return phrases[: (len(phrases) + 1) // 2]  # n words come before their n - 1 pairs
+
+
+def source_phrases(thread: Thread) -> np.ndarray:
     """Words and pairs of them."""
     return np.frombuffer(_words(thread.posts.text[0], _SOURCE_TOKENS), np.uint32)
 
