@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 
 # An apostrophe goes before a formula's first character, and before any apostrophes that already stand there.
 _FORMULA = r"'*(?:[\t\r\n]|[\s\pZ]*[=+\-@＝＋－＠])"
+_NEGATIVE_NUMBER = r"^-[1-9]\d?$"  # as labels often are; no formula, and a spreadsheet keeps it as it is
 
 
 def escape(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(cells, f"^({_FORMULA})", r"'\1")
+    escaped = pc.replace_substring_regex(cells, f"^({_FORMULA})", r"'\1")
+    return pc.if_else(pc.match_substring_regex(cells, _NEGATIVE_NUMBER), cells, escaped)
 
 
 def unescape(cells: pa.Array) -> pa.Array:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 import pesto_jax
+from pesto_jax.config import MODEL_DEFAULTS
 
 jax.config.update("jax_num_cpu_devices", 2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -16,6 +17,11 @@ settings.load_profile("seeded")
 # Every part of the model, small enough to compile and train in seconds.
 TINY = {"width": 16, "heads": 4, "layers": 1, "graph_layers": 1, "feed_forward": 16, "filters": 4, "max_depth": 4}
 TINY |= {"cnn": True, "vocabulary": 256, "max_tokens": 16, "learning_rate": 0.01, "epochs": 3}
+
+
+def small_settings(model):
+    is_network = ":" in model or model in MODEL_DEFAULTS
+    return {"max_posts": 16} | (TINY | {"batch_size": 32} if is_network else {})
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,9 +11,10 @@ from pesto_jax import Threads
 from pesto_jax.data import assemble
 from pesto_jax.evaluation.audit import audit
 from pesto_jax.evaluation.copies import copied_shares
+from pesto_jax.models import MODELS
 from pesto_jax.reports.summary import RULES, shortcut
 from pesto_jax.splits import Fold, make_folds
-from tests.conftest import TINY
+from tests.conftest import TINY, small_settings
 
 
 def giving_away(rule, count=200):
@@ -115,9 +116,11 @@ def shuffled():
     return relabelled(demo, np.random.default_rng(0).permutation(demo.labels))
 
 
-@pytest.mark.parametrize("model", ["simple", "pesto"])
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "nlpbk"])
 def test_with_shuffled_labels_everything_scores_at_chance(model, shuffled, tmp_path):
-    scores = pesto_jax.train(shuffled, tmp_path, model=model, **TINY).metrics
+    """In the contract suite's settings, so that it compiles nothing new."""
+    settings = TINY if model == "pesto" else small_settings(model)
+    scores = pesto_jax.train(shuffled, tmp_path, model=model, **settings).metrics
     every = [scores, *scores["audit"]["rules"].values(), *scores["early"]["minutes"], *scores["early"]["posts"]]
     three_standard_errors = 3 * 0.5 / np.sqrt(scores["threads"])
     assert [each["accuracy"] for each in every] == pytest.approx([0.5] * len(every), abs=three_standard_errors)

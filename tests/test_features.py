@@ -93,19 +93,26 @@ def test_a_window_keeps_counts_and_a_deadline_blanks_them():
     assert len(thread.until(minutes=-1)) == 1
 
 
-@pytest.mark.parametrize("cut", ["time", "log_time", "posts"])
-def test_a_sub_conversation_loses_later_posts_with_their_users_and_edges(cut):
-    thread, settings = invent([40])[0], config(cut=cut, min_minutes=12)
+@pytest.mark.parametrize(("cut", "least"), [("time", 3), ("log_posts", 1)])
+def test_a_sub_conversation_loses_later_posts_with_their_users_and_edges(cut, least):
+    thread, settings = invent([40])[0], config(cut=cut, cut_share=1, min_minutes=12)
     parts = [sub_conversation(thread, draw, settings) for draw in np.linspace(0, 0.9999, 30)]
     sizes = list(map(len, parts))
     assert sizes == sorted(sizes)
-    assert sizes[0] == 3
+    assert sizes[0] == least
     assert sizes[-1] >= 39
     for part in parts:
         authors = set(thread.users.id[thread.posts.author[: len(part)]])
         assert set(part.users.id) == authors
         edges = [edge for edge in thread.users.id[thread.follows].tolist() if set(edge) <= authors]
         assert part.users.id[part.follows].tolist() == edges
+
+
+def test_only_a_share_of_the_threads_is_cut():
+    thread = invent([40])[0]
+    sizes = np.array([len(sub_conversation(thread, draw, config(cut_share=0.25))) for draw in np.arange(200) / 200])
+    assert (sizes[50:] == 40).all()
+    assert np.median(sizes[:50]) == 6
 
 
 GLOVE = "the 1 2 3\n. . . 7 7 7\nBridge 4 5 6\n<user> 8 8 8\nunused 0 0 0\n"

@@ -19,9 +19,8 @@ import pesto_jax
 from pesto_jax import metrics
 from pesto_jax.data import simulate
 from pesto_jax.data.summary import INPUTS
-from pesto_jax.models import MODELS, classical, model_named
-from pesto_jax.models.network import NetworkModel
-from tests.conftest import TINY
+from pesto_jax.models import MODELS, classical
+from tests.conftest import small_settings
 
 OWN = "gated.py:Gated"
 
@@ -38,8 +37,7 @@ def runs(demo_run, tmp_path_factory):
         if name == "pesto":
             return demo_run
         model = str(folder / name) if name == OWN else name
-        settings = TINY | {"batch_size": 32} if issubclass(model_named(name), NetworkModel) else {}
-        return pesto_jax.train("demo", tmp_path_factory.mktemp("run"), model=model, max_posts=16, **settings)
+        return pesto_jax.train("demo", tmp_path_factory.mktemp("run"), model=model, **small_settings(name))
 
     return run_of
 

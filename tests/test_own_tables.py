@@ -7,8 +7,7 @@ import pytest
 import pesto_jax
 from pesto_jax import Config, PestoError
 from pesto_jax.data import simulate
-from pesto_jax.models import simple
-from pesto_jax.training.job import Job
+from pesto_jax.splits import inner_folds
 from tests.conftest import TINY
 from tests.made_up import thread_of
 
@@ -50,9 +49,9 @@ def test_the_simple_model_says_when_a_thread_has_no_cascade(tmp_path):
     assert ["replies" in note for note in notes] == [False, True]
 
 
-def test_one_rare_class_does_not_cost_the_others_their_inner_folds(tmp_path):
+def test_one_rare_class_does_not_cost_the_others_their_inner_folds():
     threads = pesto_jax.load_threads(TABLE.assign(label=["satire", *LABELS[1:]]))
-    folds = simple._inner_folds(Job(Config(), ("Fake", "Real", "satire"), threads, threads, tmp_path, threads))
+    folds = inner_folds(threads, "grouped", 0)
     assert len(folds) == 5
     assert sorted(np.concatenate(folds)) == list(range(1, 30))
 
