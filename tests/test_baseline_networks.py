@@ -127,7 +127,7 @@ def test_packing_and_companions_change_no_loss_or_gradient_even_under_dropout(na
 
 def test_rvnns_written_gradient_is_that_of_its_equations():
     (network, params, featuriser), threads = built("rvnn"), THREADS[[2, 3]]
-    network, batch = network.clone(tiling=TILING._replace(posts=2)), batch_of(threads, featuriser)
+    network, batch = network.clone(tiling=TILING._replace(posts=2)), jax.device_put(batch_of(threads, featuriser))
     found = jax.jit(jax.grad(lambda p: network.apply({"params": p}, batch, train=False).logits[:2, 0].sum()))(params)
     for path, slope in jax.tree.leaves_with_path(found):
         nudge = np.random.default_rng(0).normal(0, 1e-7, slope.shape)  # in float64, for a finite difference
@@ -181,6 +181,7 @@ def test_l2_shrinks_weights_and_the_bottom_up_branch_learns_at_a_fifth_of_the_ra
 def test_the_papers_preset_gives_a_baseline_the_run_that_it_has_by_default(name):
     paper, default = (dataclasses.asdict(Config.of(model=name, preset=preset)) for preset in ("paper", "default"))
     unread = {"preset", "split", "read_source", "pooling", "posting_day", "fitting"}
+    unread |= {"layers", "feed_forward", "cut", "cut_share"}
     assert {key for key in paper if paper[key] != default[key]} == unread
     assert unread <= {"preset", *PRESETS["paper"]}
 

@@ -87,7 +87,7 @@ def test_no_label_breaks_a_narrow_pipe_or_commands_the_terminal(tmp_path, monkey
         (["train", "--dataset=demo", "--model"], "--model: expected one"),
         (["train", "--dataset"], "--dataset: expected one"),
         (["train", "--dataset=demo", "--epochs=x"], "--epochs takes a whole number, not 'x'"),
-        (["train", "--dataset=demo", "--no-cnn", "--seed", "-1"], "seed must be 0 or more"),
+        (["train", "--dataset=demo", "--no-text-memory", "--seed", "-1"], "seed must be 0 or more"),
         (["train", "--dataset=demo", "--folds=None", "--split=randon"], "Did you mean random?"),
         (["train", "--dataset=one_class.csv"], "only the label 'a'"),
         (["train", "--dataset=few.csv", "--folds=9"], "use fewer folds"),

@@ -112,7 +112,7 @@ def test_only_a_share_of_the_threads_is_cut():
     thread = invent([40])[0]
     sizes = np.array([len(sub_conversation(thread, draw, config(cut_share=0.25))) for draw in np.arange(200) / 200])
     assert (sizes[50:] == 40).all()
-    assert np.median(sizes[:50]) == 6
+    assert sizes[[0, 25, 49]].tolist() == [1, 6, 38]
 
 
 GLOVE = "the 1 2 3\n. . . 7 7 7\nBridge 4 5 6\n<user> 8 8 8\nunused 0 0 0\n"

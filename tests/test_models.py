@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pickle
 import subprocess
 import sys
 from functools import cache
@@ -98,6 +99,13 @@ def test_a_state_is_arrays_and_json_with_no_account_or_post(run):
     for thread in pesto_jax.load_threads("demo")[:100]:
         assert not any(user in stored for user in thread.users.id)
         assert not any(text in stored for text in thread.posts.text if " " in text)
+
+
+def test_a_checkpoints_files_hold_no_pickle_and_do_not_say_where_they_were_made(run):
+    for file in filter(Path.is_file, run.workdir.glob("fold_0/best/**/*")):
+        content = file.read_bytes()
+        assert not content.startswith(pickle.PROTO)
+        assert str(run.workdir).encode() not in content
 
 
 def test_folds_test_every_thread_once_and_the_detector_averages_them(tmp_path):

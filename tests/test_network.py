@@ -87,7 +87,7 @@ def test_the_text_cnn_has_the_gradient_of_its_definition():
 
     found, expected = (
         jax.jit(jax.value_and_grad(lambda params, f=f: jnp.sin(jnp.stack(f(params))).sum()))(params)
-        for f in (partial(cnn.apply, train=False, **kinds), plain)
+        for f in (partial(cnn.apply, train=False, **jax.device_put(kinds)), plain)
     )
     chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-4)
 

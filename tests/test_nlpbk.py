@@ -147,9 +147,22 @@ def test_validation_rows_choose_how_far_a_head_is_fitted(fit, choice, classes):
 def test_a_useless_encoder_is_shrunk():
     features = np.random.default_rng(0).normal(size=(600, 60)).astype(np.float32)
     truth = (features[:, :10].sum(1) > 0).astype(int)
-    parts = heads.Examples(features[:200], truth[:200]), heads.Examples(features[200:], truth[200:])
-    (as_one, _), (as_two, _) = (heads.fit_to_convergence(*parts, widths) for widths in ([60], [10, 50]))
-    assert parts[1].accuracy(as_two) > parts[1].accuracy(as_one) + 0.03
+    train, validation, test = map(heads.Examples, np.split(features, [100, 200]), np.split(truth, [100, 200]))
+    (as_one, _), (as_two, _) = (heads.fit_to_convergence(train, validation, widths) for widths in ([60], [10, 50]))
+    assert test.accuracy(as_two) > test.accuracy(as_one) + 0.03
+
+
+def test_a_head_ends_by_learning_from_validation_rows_and_is_calibrated_before_that():
+    random = np.random.default_rng(0)
+    features, truth = random.normal(size=(200, 150)).astype(np.float32), random.integers(2, size=200)
+    features[100:, 0] = 3 * (2 * truth[100:] - 1)  # which only validation rows teach
+    features[:100, 0] = 0
+    features[:, 1] += 2 * truth - 1
+    train, validation = map(heads.Examples, np.split(features, 2), np.split(truth, 2))
+    params, about = heads.fit_to_convergence(train, validation, [])
+    assert params["kernel"][0, 0] > 0.1
+    assert about["validation_loss"] > 2 * validation.loss(params)
+    assert about["temperature"] > 0.25
 
 
 def test_copies_are_tested_but_never_learned_from():

@@ -4,6 +4,7 @@ from functools import partial
 
 import chex
 import jax
+import jax.export
 import numpy as np
 import pytest
 
@@ -21,7 +22,7 @@ SEEDS = np.arange(6, dtype=np.uint32) * 1000
 
 @pytest.fixture(scope="module")
 def model():
-    return network_for(THREADS, batch_size=6, word_rate=1)
+    return network_for(THREADS, batch_size=6, word_rate=1, cut_share=1)
 
 
 def examples(featuriser, share, rows):

@@ -55,6 +55,8 @@ def save(folder: Path, step: int, state: State) -> None:
     try:
         with _checkpointer(folder) as checkpointer:
             checkpointer.save(new.resolve(), ocp.args.Composite(arrays=arrays, about=about))
+        for mark in new.rglob("commit_success.txt"):  # where Orbax notes the full path, and so often the user's name
+            mark.write_bytes(b"Complete.")
         written = [file for file in new.rglob("*") if file.is_file()]
         for file in written:
             files.sync(file)

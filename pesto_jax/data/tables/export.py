@@ -51,6 +51,7 @@ def export_threads(
     tables = {posts: post_batches(threads)}
     if any(len(thread.follows) for thread in threads[threads.table["follows"].to_numpy() > 0]):
         tables[follows] = follow_batches(threads)
+    posts.parent.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as whole:  # neither file is put in place until both are written
             written = {path: whole.enter_context(replacing(path)) for path in tables}
