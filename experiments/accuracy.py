@@ -53,9 +53,9 @@ def memory_alone(workdir: Path, dataset: str) -> dict[str, Any]:
     config, threads = detector.config, threads[threads.labels != ""]
     folds, logits = splits.make_folds(threads, config.split, config.fold_count, SEED), []
     for model, fold in zip(detector.models, folds, strict=True):
-        assert isinstance(model, NetworkModel) and (memory := model.featuriser.memory)
+        assert isinstance(model, NetworkModel) and model.featuriser.memory
         chunks = window(threads[fold.test], config).chunks()
-        logits += [memory.recall(chunk, model.featuriser.embed).logits for chunk in chunks]
+        logits += [model.featuriser.memory.recall(chunk, model.featuriser.embed).logits for chunk in chunks]
     truth = np.searchsorted(detector.labels, np.concatenate([threads.labels[fold.test] for fold in folds]).astype(str))
     return metrics.scores(truth, np.exp(metrics.log_probabilities(np.concatenate(logits))), detector.labels)
 

@@ -69,8 +69,8 @@ class Config:
     """Also read what the training threads say of a thread's accounts. The paper does not."""
 
     cnn: bool = False
-    """Beside the text memory, the network too reads each text: by its CNN, and by any --encoders. With no text
-    memory and no encoder, or with pretrained --word_vectors, the CNN is always there."""
+    """Beside the text memory, the network too reads each text: by its CNN, and by any --encoders. Pretrained
+    --word_vectors imply this. With no text memory, only --encoders can take the CNN's place."""
     filters: int = 64
     """For each window of the text CNN."""
     width: int = 64
@@ -139,7 +139,7 @@ class Config:
 
     @property
     def has_cnn(self) -> bool:
-        return self.cnn or self.word_vectors != "learned" or not (self.text_memory or self.encoder_names)
+        return self.cnn or (self.word_vectors != "learned" if self.text_memory else not self.encoder_names)
 
     @property
     def network_reads_texts(self) -> bool:
@@ -204,7 +204,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 _WITHOUT_MEMORY: dict[str, Any] = {"cnn": True, "text_memory": False, "account_memory": False}
 # A baseline reads words, whatever pesto is told to read in the same comparison.
-_READS_WORDS = _WITHOUT_MEMORY | {"encoders": ""}
+_READS_WORDS: dict[str, Any] = _WITHOUT_MEMORY | {"encoders": ""}
 # Every setting that a preset changes and a neural baseline reads is here, so that each preset gives it the same run.
 _BASELINE: dict[str, Any] = {
     "without": "U,DS",

@@ -118,9 +118,9 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
     state = model.fit(job)
     if "temperature" not in state.about:  # which a model that ends up learning from validation threads gives itself
         logits = hosts.by_shares(model(job.config, state).logits, job.validation)
+        if not np.isfinite(logits).all():
+            raise PestoError(f"The fitted {job.config.model} gives scores that are not finite, and is not saved.")
         state.about["temperature"] = metrics.calibrate(logits, job.truth(job.validation))[0]
-    if not np.isfinite(logits).all():
-        raise PestoError(f"The fitted {job.config.model} gives scores that are not finite, and is not saved.")
     seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
     # A model that never met a reply would take each one for a source, so it goes on reading sources alone.
     max_posts = 1 if job.unlabelled.sizes.max() == 1 else job.config.max_posts

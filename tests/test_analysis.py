@@ -23,8 +23,10 @@ def test_parameters_are_plain_arrays(detector):
 
 def test_embeddings_are_what_the_classifier_reads(detector):
     threads, params = pesto_jax.load_threads("demo"), detector.params
-    hidden = np.maximum(detector.embeddings(threads) @ params["hidden"]["kernel"] + params["hidden"]["bias"], 0)
+    readers = np.vstack([params["hidden"]["kernel"], params["memory_scores"]["kernel"]])
+    hidden = np.maximum(detector.embeddings(threads) @ readers + params["hidden"]["bias"], 0)
     logits = hidden @ params["classifier"]["kernel"] + params["classifier"]["bias"]
+    logits += detector.models[0].featuriser.memory.recall(list(threads), None).logits
     np.testing.assert_allclose(logits, detector.models[0].logits(threads), atol=1e-3)
 
 

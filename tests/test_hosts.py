@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.conftest import TINY
+from tests.conftest import TINY_FLAGS
 
-COMMAND = [sys.executable, "-m", "pesto_jax", "train", "--dataset=demo", *(f"--{k}={v}" for k, v in TINY.items())]
+COMMAND = [sys.executable, "-m", "pesto_jax", "train", "--dataset=demo", *TINY_FLAGS]
 ONE_DEVICE = {"JAX_NUM_CPU_DEVICES": "1", "JAX_PLATFORMS": "cpu"}
 
 

@@ -145,10 +145,10 @@ def test_validation_rows_choose_how_far_a_head_is_fitted(fit, choice, classes):
 
 
 def test_a_useless_encoder_is_shrunk():
-    features = np.random.default_rng(0).normal(size=(600, 60)).astype(np.float32)
+    features = np.random.default_rng(0).normal(size=(2200, 100)).astype(np.float32)
     truth = (features[:, :10].sum(1) > 0).astype(int)
-    train, validation, test = map(heads.Examples, np.split(features, [100, 200]), np.split(truth, [100, 200]))
-    (as_one, _), (as_two, _) = (heads.fit_to_convergence(train, validation, widths) for widths in ([60], [10, 50]))
+    train, validation, test = map(heads.Examples, np.split(features, [200, 250]), np.split(truth, [200, 250]))
+    (as_one, _), (as_two, _) = (heads.fit_to_convergence(train, validation, widths) for widths in ([100], [10, 90]))
     assert test.accuracy(as_two) > test.accuracy(as_one) + 0.03
 
 

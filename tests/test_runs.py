@@ -129,7 +129,7 @@ def test_a_run_can_start_from_another_and_is_not_judged_on_what_that_one_saw(dem
     both = result.predictions.merge(demo_run.predictions, on="thread_id")
     assert (both["predicted_x"] == both["predicted_y"]).all()
     with pytest.raises(PestoError, match="width cannot change"):
-        pesto_jax.train(demo, tmp_path / "wider", **settings, width=64)
+        pesto_jax.train(demo, tmp_path / "wider", **settings, width=32)
 
 
 @pytest.mark.parametrize("bad_step", [42, 44, 51])  # within a span, last before a checkpoint, and last in an epoch

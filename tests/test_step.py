@@ -97,6 +97,7 @@ def test_scoring_any_sizes_compiles_a_few_shapes(model, monkeypatch):
     assert traced == [16, 32, 64]
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 8), reason="this JAX cannot put such a pmap inside jit, as export needs")
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_the_step_lowers_for_accelerators(platform, model):
     network, params, featuriser = model

@@ -24,7 +24,7 @@ def call(command: Callable[..., Any], arguments: Sequence[str]) -> None:
     def bind(*positional: Any, **named: Any) -> Callable[[], Any]:
         return functools.partial(command, *positional, **named)
 
-    config = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff
+    config = (tyro.conf.OmitArgPrefixes,)
     prog = f"pesto {command.__name__}"
     try:
         with redirect_stderr(io.StringIO()):  # tyro draws its errors as boxes, and has no public way to read them
@@ -59,8 +59,9 @@ def _check(command: Callable[..., Any], arguments: Sequence[str]) -> None:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             parser.add_argument(name.upper())
         elif kind is bool:
-            flags[flag := f"--{'no_' * default}{name}"] = kind
-            parser.add_argument(flag, action="store_const", const=None)
+            for flag in f"--{name}", f"--no_{name}":
+                flags[flag] = kind
+                parser.add_argument(flag, action="store_const", const=None)
         else:
             flags[flag := f"--{name}"] = kind
             parser.add_argument(flag, required=default is parameter.empty)
