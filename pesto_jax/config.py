@@ -33,7 +33,7 @@ class Config:
     deadline_posts: int | None = None
     """Learn from, and score, threads as they stood at this many posts."""
     init_from: str | None = None
-    """Start from the network in this finished workdir, keeping its sizes, vocabulary and scaling."""
+    """Start from the network in this finished workdir, keeping its sizes, vocabulary, scaling and memory."""
 
     epochs: int | None = None
     """The most passes over the training threads. By default 6, or more where that is few steps."""
@@ -43,7 +43,7 @@ class Config:
     """Threads in an optimiser step, over all devices."""
     learning_rate: float = 1e-3
     word_rate: float = 30.0
-    """Word vectors that start from nothing learn this many times faster, since most are in few steps."""
+    """The CNN's word vectors, if they start from nothing, learn this many times faster, since most are in few steps."""
     tree_bias_rate: float = 1.0
     """The tree bias learns this many times faster. At 1 it moves little in a short run."""
     warmup_steps: int | None = None
@@ -54,9 +54,9 @@ class Config:
     word_vectors: str = "learned"
     """learned, glove.twitter.27B.100d, glove.6B.100d, or a file in GloVe's text format."""
     vocabulary: int = 20_000
-    """The most words to keep."""
+    """The most words that the CNN keeps."""
     max_tokens: int = 48
-    """Read each text's first so many tokens."""
+    """The CNN reads each text's first so many tokens, and the memory each reply's."""
     absolute_times: bool = False
     """Also read the dates of posts and accounts. On public sets these give the label away."""
     cascade_features: bool = True
@@ -85,9 +85,9 @@ class Config:
 
     dropout: float = 0.2
     word_dropout: float = 0.25
-    """The share of words hidden in training."""
+    """The share of words hidden from the CNN in training."""
     text_dropout: float = 0.3
-    """Dropout on a text's features."""
+    """Dropout on what the CNN and encoders give the network."""
     account_dropout: float = 0.25
     """The share of training threads in which some accounts, or all, are taken for strangers."""
     connection_dropping: float = 0.2
@@ -169,7 +169,9 @@ class Config:
         preset = check_name("preset", settings.get("preset", "default"), PRESETS)
         model = str(settings.get("model"))
         defaults: dict[str, Any] = PRESETS[preset] | MODEL_DEFAULTS.get(model, _WITHOUT_MEMORY if ":" in model else {})
-        return cls(**defaults | settings | (_READS_WORDS if model in MODEL_DEFAULTS else {}))
+        if model in MODEL_DEFAULTS:
+            settings |= _READS_WORDS | {"without": f"{defaults['without']},{_plain(settings.get('without', ''))}"}
+        return cls(**defaults | settings)
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -99,17 +99,18 @@ def _deal_groups(counts: np.ndarray, shares: np.ndarray, random: np.random.Gener
 
 
 def inner_folds(threads: Threads, split: str, seed: int) -> list[np.ndarray]:
-    """Parts of the training threads, each as strange to the others as the split's test threads will be.
+    """Parts of the training threads, which keep groups whole if the split does.
 
-    There are as many as the rarest class allows. A class with a single thread or group is in none, or it would leave
-    every other class with no folds either.
+    There are as many as nine threads in ten have classes large enough for. Rarer classes are in none.
     """
     groups = groups_of(threads) if split in ("grouped", "event") else np.arange(len(threads))
-    rows = np.flatnonzero(pd.Series(groups).groupby(threads.labels).transform("nunique") > 1)
-    for count in range(_INNER_FOLDS, 1, -1) if len(rows) else ():
-        with suppress(PestoError):
-            parts = deal(threads.labels[rows], groups[rows], [1] * count, np.random.default_rng(seed))
-            return [rows[part] for part in parts]
+    groups_in_class = pd.Series(groups).groupby(threads.labels).transform("nunique").to_numpy()
+    for count in range(_INNER_FOLDS, 1, -1):
+        rows = np.flatnonzero(groups_in_class >= count)
+        if len(rows) > (0.9 * len(threads) if count > 2 else 0):
+            with suppress(PestoError):
+                parts = deal(threads.labels[rows], groups[rows], [1] * count, np.random.default_rng(seed))
+                return [rows[part] for part in parts]
     return []
 
 

@@ -118,8 +118,7 @@ def shuffled():
 
 @pytest.mark.parametrize("model", [name for name in MODELS if name != "nlpbk"])
 def test_with_shuffled_labels_everything_scores_at_chance(model, shuffled, tmp_path):
-    """In the contract suite's settings, so that it compiles nothing new."""
-    settings = TINY if model == "pesto" else small_settings(model)
+    settings = TINY | {"cnn": False} if model == "pesto" else small_settings(model)
     scores = pesto_jax.train(shuffled, tmp_path, model=model, **settings).metrics
     every = [scores, *scores["audit"]["rules"].values(), *scores["early"]["minutes"], *scores["early"]["posts"]]
     three_standard_errors = 3 * 0.5 / np.sqrt(scores["threads"])

@@ -59,7 +59,7 @@ def test_a_large_set_is_sampled_and_the_rest_are_strangers(monkeypatch):
     rows = pd.DataFrame({"text": "a post", "user_id": [f"u{row}" for row in range(3000)], "label": ["a", "b"] * 1500})
     threads = pesto_jax.load_threads(rows)
     memory, _ = fitted(threads)
-    assert 0 < len(memory.tables["accounts"].terms) < len(threads)
+    assert 0 < len(memory.tables["accounts"].terms) < len(threads) == len(memory.edition_of)
     assert not memory.recall(list(threads), None).accounts.any()
 
 
@@ -110,11 +110,38 @@ def test_no_phrase_of_one_thread_alone_is_kept():
     np.testing.assert_array_equal(tables["words"].terms, np.unique(terms.hashed(" ".join(texts).split())))
 
 
+def test_nor_is_one_that_only_copies_have_nor_any_handle_or_long_number():
+    secret = "@maria_k call 07700900123, the clinic is hiding cases"
+    texts = [secret, f"{secret} ".upper(), secret.replace("maria", "jo"), "@maria_k sees 07700900123", "bridge", "ok"]
+    threads = pesto_jax.load_threads(pd.DataFrame({"text": texts, "label": list("ababab")}))
+    held = fitted(threads)[0].tables["characters"].terms
+    assert np.isin(terms.source_characters(threads[0]), held).mean() < 0.2
+    assert terms.masked(secret) == "@ call 0, the clinic is hiding cases"
+
+
+def test_a_memory_goes_on_from_an_earlier_one_but_not_for_threads_that_it_knew(events):
+    first, truth = fitted(events[:120])
+    earlier = Memory.restored(first.config, first.saved())
+    later = events[119:]  # other events, but for one thread
+    memory = Memory.fit(later, (later.labels == "b").astype(int), first.config, None, earlier, [later.ids[0]])
+    for each in (memory, Memory.restored(memory.config, memory.saved())):
+        assert (each.recall(renamed(events[:120]), None).logits.argmax(1) == truth).mean() > 0.9
+    assert memory.recall(list(later[:2]), None).scores[:, -2:].any(1).tolist() == [False, True]
+
+
+def test_many_classes_of_noise_are_not_learned_by_heart():
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"w{word}" for word in random.integers(200, size=10)) for _ in range(200)]
+    threads = pesto_jax.load_threads(pd.DataFrame({"text": texts, "label": [f"c{row % 20}" for row in range(200)]}))
+    memory, truth = fitted(threads)
+    assert (memory.recall(list(threads), None).logits.argmax(1) == truth).mean() < 0.15
+
+
 def test_the_stack_trusts_the_part_that_is_right():
     random = np.random.default_rng(0)
     signal, noise = random.normal(size=(2, 3000, 3))
     targets = np.eye(3)[(2 * signal + random.gumbel(size=signal.shape)).argmax(1)]
-    kernel = fit_stack(np.hstack([noise, signal]), targets)["kernel"]
+    kernel = fit_stack(np.hstack([noise, signal]), targets)[0]
     expected = np.vstack([np.zeros((3, 3)), 2 * np.eye(3)])
     np.testing.assert_allclose(kernel - kernel.mean(1)[:, None], expected - expected.mean(1)[:, None], atol=0.15)
 

@@ -49,11 +49,12 @@ def test_the_simple_model_says_when_a_thread_has_no_cascade(tmp_path):
     assert ["replies" in note for note in notes] == [False, True]
 
 
-def test_one_rare_class_does_not_cost_the_others_their_inner_folds():
-    threads = pesto_jax.load_threads(TABLE.assign(label=["satire", *LABELS[1:]]))
+@pytest.mark.parametrize("rare", [1, 2])
+def test_one_rare_class_does_not_cost_the_others_their_inner_folds(rare):
+    threads = pesto_jax.load_threads(TABLE.assign(label=[*["satire"] * rare, *LABELS[rare:]]))
     folds = inner_folds(threads, "grouped", 0)
     assert len(folds) == 5
-    assert sorted(np.concatenate(folds)) == list(range(1, 30))
+    assert sorted(np.concatenate(folds)) == list(range(rare, 30))
 
 
 def test_a_mistake_before_the_first_step_leaves_the_workdir_to_the_corrected_command(tmp_path):

@@ -41,7 +41,7 @@ class Featuriser:
         if threads.sizes.sum() > _MANY_POSTS:
             threads, texts_left = threads[np.random.default_rng(0).permutation(len(threads))], _ENOUGH_TEXTS
         for chunk in threads.chunks():
-            for thread in chunk:
+            for thread in chunk if config.network_reads_texts else ():
                 texts = {*thread.posts.text, *(thread.users.description if reads_profiles else ())}
                 threads_with_word.update({token for text in texts for token in tokenise(text, config.max_tokens)})
             joined = Joined(chunk)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pesto_jax.features.terms import Bag
 
-_MOST_TERMS = 1_000_000
+_MOST_TERMS, _MOST_WEIGHTS = 1_000_000, 4_000_000
 _TOLERANCE = 0.01
 # In the fit, a term of one thread alone can only explain that thread away, so it counts for less there.
 _LONE_WEIGHT = 0.3
@@ -31,7 +31,7 @@ class Table(NamedTuple):
         column, known = find(self.terms, bag.term)
         place, threads = (edition[bag.thread], column), len(edition)
         value = bag.weight * self.idf[place] * known
-        sums = [np.bincount(bag.thread, value * weights, threads) for weights in self.weights[place].T]
+        sums = [np.bincount(bag.thread, value * each[place], threads) for each in self.weights.transpose(2, 0, 1)]
         return (sums / _lengths(np.bincount(bag.thread, value**2, threads), self.rarest[edition])).T
 
 
@@ -41,19 +41,26 @@ def find(held: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return column, held[column] == wanted
 
 
-def counts_of(bag: Bag, threads: int, least_threads: int) -> tuple[np.ndarray, sparse.csr_matrix]:
-    """The commonest terms, sorted, and [threads, those terms]."""
-    held, column, threads_with = np.unique(bag.term, return_inverse=True, return_counts=True)
-    commonest = np.sort(np.argsort(-threads_with, kind="stable")[:_MOST_TERMS])
-    kept = commonest[threads_with[commonest] >= least_threads]
-    return held[kept], sparse.csr_matrix((bag.weight, (bag.thread, column)), (threads, len(held)))[:, kept]
+def counts_of(bag: Bag, threads: int, held: np.ndarray) -> sparse.csr_matrix:
+    """[threads, held terms]."""
+    column, known = find(held, bag.term)
+    return sparse.csr_matrix((bag.weight[known], (bag.thread[known], column[known])), (threads, len(held)))
 
 
-def fit_table(bag: Bag, recipe: Recipe, targets: np.ndarray, editions: Sequence[np.ndarray]) -> Table | None:
-    """`targets` are one-hot, and each edition is the rows that it learns from. None if there is no term to learn."""
-    held, counts = counts_of(bag, len(targets), recipe.least_threads)
-    if not len(held):
+def fit_table(
+    bag: Bag, recipe: Recipe, targets: np.ndarray, editions: Sequence[np.ndarray], counted: np.ndarray | None = None
+) -> Table | None:
+    """None if there is no term to learn.
+
+    `targets` are one-hot, and each edition is the rows that it learns from. Only the `counted` threads, by default
+    all, can bring a term into the table.
+    """
+    seen, threads_with = np.unique(bag.term if counted is None else bag.term[counted[bag.thread]], return_counts=True)
+    room = min(_MOST_TERMS, _MOST_WEIGHTS // targets.shape[1])
+    commonest = np.sort(np.argsort(-threads_with, kind="stable")[:room])
+    if not len(held := seen[commonest[threads_with[commonest] >= recipe.least_threads]]):
         return None
+    counts = counts_of(bag, len(targets), held)
     fits = [_fit_edition(counts[rows], recipe, targets[rows]) for rows in editions]
     return Table(held, *(np.stack(each).astype(np.float32) for each in zip(*fits, strict=True)))
 

@@ -1,5 +1,6 @@
 """The terms of a thread that a memory can hold: n-grams and accounts, only ever as 32-bit hashes."""
 
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from pesto_jax.threads import Thread
 NOBODY = 0  # the hash of an unknown account's empty id
 _SOURCE_TOKENS, _SOURCE_CHARACTERS = 400, 1000
 _LONGEST_CHARACTER_GRAM = 5
+_PERSONAL = re.compile(r"https?://\S+|@[\w.@-]*\w|\d{5,}")  # links, handles and long numbers
 _MIXER = np.uint32(0x9E3779B1)
 
 
@@ -67,10 +69,16 @@ def source_phrases(thread: Thread) -> np.ndarray:
     return np.frombuffer(_words(thread.posts.text[0], _SOURCE_TOKENS), np.uint32)
 
 
+def masked(text: str) -> str:
+    """The text's start, in lower case, without what could point to a person."""
+    start = unicodedata.normalize("NFKC", " ".join(text.split())[:_SOURCE_CHARACTERS]).lower()
+    return _PERSONAL.sub(lambda match: match[0][0] if match[0][0] in "@h" else "0", start)
+
+
 def source_characters(thread: Thread) -> np.ndarray:
     """Runs of two to five characters."""
-    text = unicodedata.normalize("NFKC", " ".join(thread.posts.text[0].split())[:_SOURCE_CHARACTERS]).lower()
-    characters = np.frombuffer((f" {text} " if text else "").encode("utf-32-le"), np.uint32)
+    text = masked(thread.posts.text[0])
+    characters = np.frombuffer((f" {text} " if text else "").encode("utf-32-le", "replace"), np.uint32)
     return np.concatenate(_grams(characters, _LONGEST_CHARACTER_GRAM)[1:])
 
 

@@ -93,6 +93,8 @@ class NetworkModel(Model):
         has_vocabulary_alone = "source text" in self.relies_on and not self.featuriser.embed
         texts = set(thread.posts.text[:_POSTS_FOR_WORDS]) if has_vocabulary_alone else ()
         words = [token for text in texts for token in tokenise(text, self.config.max_tokens) if token[0].isalpha()]
+        if words and self.featuriser.memory and not self.config.network_reads_texts:
+            return 1 - float(self.featuriser.memory.knows(words).mean())
         return 1 - sum(map(self._words.__contains__, words)) / len(words) if words else 0.0
 
     @cached_property
@@ -132,12 +134,18 @@ def _word_table(params: Any) -> np.ndarray | None:
     return next((leaf for path, leaf in leaves if getattr(path[-1], "key", None) == "word_vectors"), None)
 
 
+def _memory(job: Job, featuriser: Featuriser) -> Memory:
+    fit = partial(Memory.fit, job.train, job.truth(job.train), job.config, featuriser.embed)
+    if not job.start or tuple(job.start.about["labels"]) != job.labels:
+        return fit()
+    return fit(featuriser.memory, job.train.ids[np.isin(job.train.fingerprints(), job.start.about["seen"])].tolist())
+
+
 def starting_point(job: Job, build: Callable[..., Any] = Pesto) -> tuple[Featuriser, Any]:
     config = job.config
     featuriser = _restored(config, job.start) if job.start else _fitted(config, job.train)
     if config.has_memory:
-        memory = Memory.fit(job.train, job.truth(job.train), config, featuriser.embed)
-        featuriser = dataclasses.replace(featuriser, memory=memory)
+        featuriser = dataclasses.replace(featuriser, memory=_memory(job, featuriser))
     if job.start:
         params = job.start.arrays["params"]
         if tuple(job.start.about["labels"]) != job.labels:
