@@ -45,7 +45,9 @@ ODD = "one post", "no text", "no times", "no users", "a deep chain", "a class of
 @pytest.mark.parametrize(("model", "name"), [*(("simple", name) for name in ODD), ("pesto", "all at once")])
 def test_odd_data_is_ordinary(model, name, tmp_path):
     threads = pesto_jax.load_threads(table(name))
-    detector = pesto_jax.train(threads, tmp_path, model=model, **TINY | {"epochs": 1, "max_posts": 32}).detector
+    detector = pesto_jax.train(
+        threads, tmp_path, model=model, **TINY | {"epochs": 1, "max_posts": 32, "cnn": False}
+    ).detector
     verdicts = detector.predict(threads)
     np.testing.assert_allclose(verdicts.filter(like="p_").sum(axis=1), np.ones(16), rtol=1e-5)
     explanation = detector.explain(threads["t0"])
