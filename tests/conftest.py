@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 # Every part of the model, small enough to compile and train in seconds.
 TINY = {"width": 16, "heads": 4, "layers": 1, "graph_layers": 1, "feed_forward": 16, "filters": 4, "max_depth": 4}
 TINY |= {"cnn": True, "vocabulary": 256, "max_tokens": 16, "learning_rate": 0.01, "epochs": 3}
+TINY |= {"word_rate": 3.0}  # words then learn at the default's pace; much faster, and rounding decides the run
 TINY_FLAGS = [f"--{name}" if value is True else f"--{name}={value}" for name, value in TINY.items()]
 
 

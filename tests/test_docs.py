@@ -203,11 +203,11 @@ def test_a_command_that_is_only_parsed_can_still_fail(command):
 def test_every_flag_that_is_named_exists(capsys):
     scripts = [path for path in ROOT.glob("experiments/*.py") if '== "__main__"' in path.read_text("utf-8")]
     programs = [["pesto", name] for name in cli.COMMANDS] + [[f"experiments/{path.name}"] for path in scripts]
-    for program in [*programs, ["pesto", "train", "--preset=paper"]]:  # which has the other half of each switch
+    for program in programs:
         with pytest.raises(SystemExit, match="0"):
             parse(*program, "--help")
     helps = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
-    known = {"--help", *OTHER_TOOLS_FLAGS, *re.findall(r"^\W{1,2}(--\w+)", helps, re.MULTILINE)}
+    known = {"--help", *OTHER_TOOLS_FLAGS, *re.findall(r"(?:^\W{1,2}|, (?=--no_))(--\w+)", helps, re.MULTILINE)}
     named = {
         (page.name, flag)
         for page in [*PAGES, *ROOT.glob("colab/*.ipynb")]

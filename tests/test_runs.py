@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import chex
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,7 +128,8 @@ def test_a_run_can_start_from_another_and_is_not_judged_on_what_that_one_saw(dem
     result = pesto_jax.train(demo, tmp_path / "again", **settings)
     assert set(result.predictions["thread_id"]) < set(demo_run.predictions["thread_id"])
     both = result.predictions.merge(demo_run.predictions, on="thread_id")
-    assert (both["predicted_x"] == both["predicted_y"]).all()
+    assert both["p_rumour_x"].corr(both["p_rumour_y"]) > 0.9  # not the same, as the memory learns the new threads
+    chex.assert_trees_all_close(*(pesto_jax.load(run.workdir).params for run in (result, demo_run)), atol=1e-3)
     with pytest.raises(PestoError, match="width cannot change"):
         pesto_jax.train(demo, tmp_path / "wider", **settings, width=32)
 

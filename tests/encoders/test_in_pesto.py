@@ -6,6 +6,7 @@ import pytest
 
 import pesto_jax
 from pesto_jax import PestoError
+from pesto_jax.features.memory import RECIPES
 from pesto_jax.models.network import starting_point
 from pesto_jax.training.job import Job
 from tests.conftest import TINY
@@ -32,7 +33,9 @@ def test_by_default_it_reads_only_sources_and_for_the_memory(tiny, tmp_path):
     featuriser, params = starting_point(Job(settings, ("a", "b"), threads, threads, tmp_path, threads))
     assert set(params["post_encoder"]) == {"metadata"}
     assert set(featuriser.texts_of(threads)) == {"", *threads.table["source_text"]}
-    assert featuriser.memory.recall(list(threads), featuriser.embed).scores[:, -4:].any(0).all()
+    scores = featuriser.memory.recall(list(threads), featuriser.embed).scores
+    encodings = scores[:, 2 * len(RECIPES) :][:, :4]  # two fits for each class follow the parts made of terms
+    assert encodings.shape == (8, 4) and encodings.any(0).all()
 
 
 def test_beside_the_cnn_it_reads_posts_and_profiles(tiny, tmp_path):
