@@ -24,11 +24,13 @@ DIFFERENCES = (
     "the sentiment of replies. Only pheme_follows, which the paper did not use, has every input.",
     "The paper states no split, batch size, learning rate or number of epochs. Here a validation part chooses the "
     "epoch, and test threads choose nothing.",
-    "The baselines are written from their descriptions, with settings of their own. simple is not in the paper.",
+    "The baselines are written from their descriptions, with settings of their own. svm_tk reads 24 posts of a thread "
+    "and learns from 1,500 threads at most. simple is not in the paper.",
 )
 DIFFERENT_SETTINGS = (
-    "To suit a CPU, every model reads a thread's first 128 posts, PESTO learns its word vectors in place of GloVe's, "
-    "and its warm-up is a tenth of training in place of 6,000 steps. --full undoes these three.",
+    "To suit a CPU, every model reads a thread's first 128 posts, PESTO learns its word vectors (at 60 times the "
+    "shared rate) in place of GloVe's, and its warm-up is a tenth of training in place of 6,000 steps. --full undoes "
+    "these three.",
 )
 
 
