@@ -12,7 +12,7 @@ from pesto_jax import metrics, splits
 from pesto_jax.evaluation.deadlines import window
 from pesto_jax.models.network import NetworkModel
 
-SEED = 7  # the defaults were chosen on seed 0's training and validation threads
+SEED = 11  # the defaults were chosen on seed 0's training and validation threads
 MINI_LM, XLM_R = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/xlm-roberta-base"
 # By name: the data set, the score, the split's settings, and any that only pesto takes.
 BENCHMARKS: dict[str, tuple[str, str, dict[str, Any], dict[str, Any]]] = {

@@ -25,7 +25,8 @@ DIFFERENCES = (
     "The paper states no split, batch size, learning rate or number of epochs. Here a validation part chooses the "
     "epoch, and test threads choose nothing.",
     "The baselines are written from their descriptions, with settings of their own. svm_tk reads 24 posts of a thread "
-    "and learns from 1,500 threads at most. simple is not in the paper.",
+    "and learns from 1,500 threads at most. simple is not in the paper, and alone is fitted again with the validation "
+    "threads.",
 )
 DIFFERENT_SETTINGS = (
     "To suit a CPU, every model reads a thread's first 128 posts, PESTO learns its word vectors (at 60 times the "

@@ -89,8 +89,8 @@ def train(
             title = f"Fold {index + 1} of {len(folds)}" if len(folds) > 1 else "Training"
             parts = threads[fold.train], threads[fold.validation]
             job = Job(config, labels, *parts, folder.fold(index), unlabelled, title, folders.data_dir(data_dir), start)
-            untested = threads[np.setdiff1d(np.arange(len(threads)), fold.test)]  # with the copies that it left out
-            state = hosts.on_first(checkpoints.restore, folder.best(index)) or _fit(job, folder.best(index), untested)
+            best = folder.best(index)
+            state = hosts.on_first(checkpoints.restore, best) or _fit(job, best, threads, fold)
             tested.append(_test(job, state, fold.name, threads[fold.test], early))
         predictions = pd.concat([table for table, _ in tested], ignore_index=True)
         about = {"model": config.model, "dataset": threads.name, "synthetic": threads.synthetic, "split": config.split}
@@ -113,7 +113,7 @@ def _finished(folder: Workdir, threads: Threads, folds: list[splits.Fold], label
     return results.stored(folder.path, threads.ids[np.concatenate([fold.test for fold in folds])], labels)
 
 
-def _fit(job: Job, best: Path, untested: Threads) -> State:
+def _fit(job: Job, best: Path, threads: Threads, fold: splits.Fold) -> State:
     model = model_named(job.config.model)
     state = model.fit(job)
     if "temperature" not in state.about:  # which a model that ends up learning from validation threads gives itself
@@ -121,6 +121,8 @@ def _fit(job: Job, best: Path, untested: Threads) -> State:
         if not np.isfinite(logits).all():
             raise PestoError(f"The fitted {job.config.model} gives scores that are not finite, and is not saved.")
         state.about["temperature"] = metrics.calibrate(logits, job.truth(job.validation))[0]
+    state = model.refit(dataclasses.replace(job, train=threads[np.append(fold.train, fold.validation)]), state)
+    untested = threads[np.setdiff1d(np.arange(len(threads)), fold.test)]  # with the copies that it left out
     seen = {*untested.fingerprints(), *(job.start.about["seen"] if job.start else ())}
     # A model that never met a reply would take each one for a source, so it goes on reading sources alone.
     max_posts = 1 if job.unlabelled.sizes.max() == 1 else job.config.max_posts

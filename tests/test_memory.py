@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import pesto_jax
-from pesto_jax import Config
+from pesto_jax import Config, splits
 from pesto_jax.data import simulate
+from pesto_jax.evaluation.deadlines import window
 from pesto_jax.features import ridge, terms
 from pesto_jax.features.memory import RECIPES, Memory
 from pesto_jax.features.stacking import fit_stack
@@ -153,6 +154,24 @@ def test_accounts_are_dropped_only_in_training_and_by_the_threads_seed():
     assert whole.all()
     assert 0.7 < dropped.mean() < 0.92
     np.testing.assert_array_equal(dropped, again)
+
+
+@pytest.mark.parametrize("model", ["pesto", "simple"])
+def test_validation_threads_are_learned_in_the_end_and_test_threads_never(model, demo_run, tmp_path):
+    run = demo_run if model == "pesto" else pesto_jax.train("demo", tmp_path, model=model)
+    detector, threads = pesto_jax.load(run.workdir), pesto_jax.load_threads("demo")
+    config, (fitted_model,) = detector.config, detector.models
+    (fold,) = splits.make_folds(threads, config.split, config.fold_count, config.seed)
+    if model == "pesto":
+        remembered = len(fitted_model.featuriser.memory.tables["regulars"].terms)
+    else:
+        remembered = len(fitted_model.params["tfidf"]["accounts"]["terms"]) - 1  # less its placeholder
+
+    def regulars(*parts):
+        read = window(threads[np.concatenate(parts)], config)
+        return (pd.Series([user for thread in read for user in thread.users.id if user]).value_counts() > 1).sum()
+
+    assert regulars(fold.train) < remembered == regulars(fold.train, fold.validation) < regulars(*fold[1:])
 
 
 def test_the_default_knows_accounts_and_still_reads_the_cascade_of_strangers(tmp_path):

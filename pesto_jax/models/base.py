@@ -24,6 +24,11 @@ class Model(ABC):
     def fit(cls, job: Job) -> State:
         """Learns from the job's training threads. Its validation threads choose settings, such as when to stop."""
 
+    @classmethod
+    def refit(cls, job: Job, state: State) -> State:
+        """Called once validation has chosen and calibrated, with its threads added to the job's training threads."""
+        return state
+
     @abstractmethod
     def logits(self, threads: Threads) -> np.ndarray:
         """[threads, labels], for at least one thread, already cut to the window."""

@@ -63,6 +63,14 @@ class NetworkModel(Model):
             arrays["pretrained"], about["encoders"] = featuriser.embed.saved()
         return State(arrays, about | progress | {"labels": list(job.labels)})
 
+    @classmethod
+    def refit(cls, job: Job, state: State) -> State:
+        """Only the memory, which has no epoch to choose. The network has learned to read any edition of it."""
+        if not job.config.has_memory:
+            return state
+        memory = _memory(job, _restored(job.config, job.start or state))
+        return State(state.arrays | {"scaling": state.arrays["scaling"] | {"memory": memory.saved()}}, state.about)
+
     def logits(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._on_devices, self.featuriser, threads)
 

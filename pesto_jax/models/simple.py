@@ -41,6 +41,12 @@ class Inputs(NamedTuple):
         }
         return cls(terms, np.stack([cascade_statistics(thread) for thread in threads]))
 
+    @classmethod
+    def of_all(cls, threads: Threads) -> "Inputs":
+        chunks = [cls.of(chunk) for chunk in threads.chunks()]
+        terms = {name: sparse.vstack([chunk.terms[name] for chunk in chunks], "csr") for name in _LEAST_ROWS}
+        return cls(terms, np.concatenate([chunk.cascade for chunk in chunks]))
+
     def rows(self, which: np.ndarray) -> "Inputs":
         return Inputs({name: counts[which] for name, counts in self.terms.items()}, self.cascade[which])
 
@@ -48,9 +54,7 @@ class Inputs(NamedTuple):
 class SimpleModel(Model):
     @classmethod
     def fit(cls, job: Job) -> State:
-        chunks = [Inputs.of(chunk) for chunk in job.train.chunks()]
-        terms = {name: sparse.vstack([chunk.terms[name] for chunk in chunks], "csr") for name in _LEAST_ROWS}
-        inputs, truth = Inputs(terms, np.concatenate([chunk.cascade for chunk in chunks])), job.truth(job.train)
+        inputs, truth = Inputs.of_all(job.train), job.truth(job.train)
         # The stack learns from held-out predictions, or it would trust most the part that memorises best.
         parts = _fit_parts(inputs, truth, job.config.seed)
         held_out = _opinions(parts, inputs)  # which stay only for a class too rare to hold out
@@ -63,6 +67,11 @@ class SimpleModel(Model):
         had = {"tree": has_replies, "times": has_replies & job.train.table["created_at"].notna().to_numpy()}
         about = {"cascade_inputs": [kind for kind, held in had.items() if held.mean() > 0.5]}
         return State({"params": parts | {"stack": classical.fit_linear(held_out, truth, 1)}}, about)
+
+    @classmethod
+    def refit(cls, job: Job, state: State) -> State:
+        parts = _fit_parts(Inputs.of_all(job.train), job.truth(job.train), job.config.seed)
+        return State({"params": state.arrays["params"] | parts}, state.about)
 
     def logits(self, threads: Threads) -> np.ndarray:
         opinions = [_opinions(self.params, Inputs.of(chunk)) for chunk in threads.chunks()]
