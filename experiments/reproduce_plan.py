@@ -9,13 +9,13 @@ ALL = "pesto", "pesto-U", "dcm", "bigcn", "ppc", "rvnn", "svm_tk", "svm_ts", "dt
 APART = "pesto", "bigcn", "simple"
 ABLATION = "pesto", *(f"pesto-{variant}" for variant in VARIANTS)
 
-# Estimated CPU-minutes for one fold, for the models of ALL. A variant costs what pesto does.
+# Rough minutes for one fold on one core of an AMD EPYC (Zen 5), for the models of ALL. Other variants cost as pesto.
 MINUTES = {
-    "twitter15": (3, 2.5, 1, 1, 0, 1, 1, 0.3, 0.2, 0.3),
-    "twitter16": (2, 1.5, 0.7, 0.7, 0, 0.7, 0.5, 0.2, 0.1, 0.2),
-    "politifact": (2, 1.5, 0.7, 0.7, 0, 0.7, 0.3, 0.2, 0.1, 0.2),
-    "gossipcop": (10, 8, 4, 4, 0, 4, 3, 1.5, 1, 2),
-    "pheme_follows": (2, 1.5, 0.7, 0.7, 0.3, 0.7, 0.2, 0.2, 0.1, 0.1),
+    "twitter15": (0.9, 0.8, 0.2, 0.2, 0, 0.2, 0.2, 0.03, 0.02, 0.2),
+    "twitter16": (0.9, 0.8, 0.15, 0.15, 0, 0.15, 0.1, 0.02, 0.01, 0.1),
+    "politifact": (0.45, 0.4, 0.1, 0.1, 0, 0.1, 0.05, 0.01, 0.01, 0.05),
+    "gossipcop": (4.5, 4, 0.9, 0.5, 0, 0.5, 0.8, 0.15, 0.1, 0.3),
+    "pheme_follows": (0.8, 0.4, 0.1, 0.1, 0.05, 0.1, 0.05, 0.05, 0.01, 0.05),
 }
 
 DIFFERENCES = (
