@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pesto_jax import PestoError, Threads, devices
+from pesto_jax.config import Config
 from pesto_jax.data import assemble
 from pesto_jax.features import metadata, shapes, word_vectors
 from pesto_jax.features.augmentation import sub_conversation
@@ -113,6 +114,13 @@ def test_only_a_share_of_the_threads_is_cut():
     sizes = np.array([len(sub_conversation(thread, draw, config(cut_share=0.25))) for draw in np.arange(200) / 200])
     assert (sizes[50:] == 40).all()
     assert sizes[[0, 25, 49]].tolist() == [1, 6, 38]
+
+
+@pytest.mark.parametrize(("settings", "share"), [({}, 0.25), ({"cut_share": 1}, 0.25), ({"preset": "paper"}, 0)])
+def test_the_default_also_trains_on_threads_without_counts_as_a_deadline_leaves_them(settings, share):
+    thread = invent([40])[0]
+    parts = [sub_conversation(thread, draw, Config.of(**settings)) for draw in np.arange(200) / 200]
+    assert np.mean([np.isnan(part.users.followers).all() for part in parts]) == share
 
 
 GLOVE = "the 1 2 3\n. . . 7 7 7\nBridge 4 5 6\n<user> 8 8 8\nunused 0 0 0\n"
