@@ -10,10 +10,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pesto_jax import allocator
-
-allocator.keep_freed_memory()  # before NumPy, as the `pesto` command does
-
 import workload
 
 from pesto_jax import Config, Threads, devices

@@ -10,7 +10,7 @@ import tyro
 from reproduce_output import write_output
 from reproduce_plan import DIFFERENCES, DIFFERENT_SETTINGS, PARTS, Part
 
-from pesto_jax import allocator, devices
+from pesto_jax import devices
 from pesto_jax.comparisons import Contest, shared_settings
 from pesto_jax.config import check_name
 from pesto_jax.contenders import contenders
@@ -117,7 +117,6 @@ def _current_table(part: Part, folder: Path, settings: dict[str, Any]) -> dict[s
 
 
 if __name__ == "__main__":
-    allocator.keep_freed_memory()
     try:
         tyro.cli(main, use_underscores=True, config=(tyro.conf.FlagCreatePairsOff,))
     except PestoError as error:

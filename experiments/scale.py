@@ -8,10 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pesto_jax import allocator
-
-allocator.keep_freed_memory()  # before NumPy, as the `pesto` command does
-
 import numpy as np
 
 from pesto_jax import Config, devices, load_threads

@@ -3,11 +3,12 @@
 import ctypes
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
+# With this much padding a thread's heap is never unmapped. One heap for all threads would make them wait for its lock.
+_THREAD_HEAP_BYTES = 2**26
 
 
 def keep_freed_memory() -> None:
-    """Works best before NumPy or Arrow is imported, since a thread that has already started keeps its own arena."""
     if platform.libc_ver()[0] == "glibc":
-        for option, value in (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**31 - 1):
+        for option, value in (_M_MMAP_MAX, 0), (_M_TOP_PAD, _THREAD_HEAP_BYTES), (_M_TRIM_THRESHOLD, 2**31 - 1):
             ctypes.CDLL(None).mallopt(option, value)
