@@ -46,6 +46,9 @@ class Model(ABC):
         """How that error's "Leave it out" goes on, if another setting would make this one count."""
         return ""
 
+    def check_module(self) -> None:  # noqa: B027 (most models have nothing to check)
+        """Called when a run is opened, for a model whose code is the user's and may have changed since training."""
+
     @property
     def params(self) -> Arrays:
         return self.state.arrays["params"]

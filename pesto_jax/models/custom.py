@@ -4,48 +4,60 @@ A workdir holds no code and no path. Whoever opens the run gives the module agai
 """
 
 import dataclasses
+import hashlib
 import inspect
 import os
 import re
 import warnings
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
+import numpy as np
 from flax.traverse_util import flatten_dict
 
+from pesto_jax import __version__
 from pesto_jax.batching.batch import Batch
 from pesto_jax.batching.packing import Packer
 from pesto_jax.config import Config, check_name
-from pesto_jax.data import assemble
 from pesto_jax.errors import PestoError
+from pesto_jax.features.word_vectors import LEARNED_WIDTH
 from pesto_jax.models import custom_source
+from pesto_jax.models.custom_digest import example_batch, example_threads, program_digest
 from pesto_jax.models.network import NetworkModel
 from pesto_jax.networks.base import Output
-from pesto_jax.runtime.tiling import Tiling
+from pesto_jax.runtime.tiling import CPU, Tiling
 from pesto_jax.storage.state import Arrays, State
 from pesto_jax.training.job import Job
 
 type FlaxModule = nn.Module | type[nn.Module]
 
 _FILLED_IN = "config", "classes", "words", "word_width", "tiling"
+_ADDED_BY_FLAX = "parent", "name"
+_ROUNDING = 0.05  # how far other hardware, in bfloat16, may move a logit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Custom:
-    """Compiled programs are kept by equality, so a class that was edited or defined again is not equal."""
+    """Compiled programs are kept by equality, so each naming of a module equals only itself: it may follow an edit."""
 
     name: str  # what Config.model holds: file.py:Class, or module:Class with the fields that an instance sets
-    digest: str
     kind: type[nn.Module]
-    fields: dict[str, Any] = field(compare=False)  # those in which an instance differs from its class
+    fields: dict[str, Any]  # those in which an instance differs from its class
 
     @cached_property
     def model_class(self) -> type["CustomModel"]:
         return type(f"{self.kind.__name__}Model", (CustomModel,), {"custom": self})
+
+    @lru_cache(8)  # noqa: B019 (it holds a few modules, as the caches of compiled programs do)
+    def digest(self, config: Config, classes: int, pretrained_width: int) -> str:
+        """Of what the module computes in a run with these settings, classes and width of frozen encoders' vectors."""
+        network = self.model_class.build_network(config, classes, config.vocabulary, LEARNED_WIDTH, CPU)
+        return program_digest(network, example_batch(config, classes, pretrained_width))
 
 
 def resolve(model: "str | os.PathLike[str] | FlaxModule | Custom") -> Custom:
@@ -56,7 +68,7 @@ def resolve(model: "str | os.PathLike[str] | FlaxModule | Custom") -> Custom:
     if not _is_flax(module):
         raise PestoError(f"model must be a name, file.py:Class, or a flax.linen.Module, not {model!r}.")
     kind, fields = (module, {}) if isinstance(module, type) else (type(module), _chosen_fields(module))
-    return Custom(name or _name_of(kind, fields), custom_source.digest([kind, fields], kind.__module__), kind, fields)
+    return Custom(name or _name_of(kind, fields), kind, fields)
 
 
 def _from_file(named: str) -> tuple[str, FlaxModule]:
@@ -79,7 +91,7 @@ def _is_flax(value: object) -> bool:
 
 def _chosen_fields(instance: nn.Module) -> dict[str, Any]:
     defaults = {each.name: each.default for each in dataclasses.fields(instance)}
-    values = custom_source.field_values(instance)
+    values = {name: getattr(instance, name) for name in defaults if name not in _ADDED_BY_FLAX}
     return {name: value for name, value in values.items() if repr(value) != repr(defaults[name])}
 
 
@@ -89,9 +101,14 @@ def _name_of(kind: type[nn.Module], fields: dict[str, Any]) -> str:
 
 
 def _shown(value: object) -> str:
-    """Only a number or a word is spelled out, since anything else might hold a path."""
-    is_plain = isinstance(value, int | float | None) or (isinstance(value, str) and re.fullmatch(r"\w*", value))
-    return repr(value) if is_plain else custom_source.digest(value, "__main__")[:8]
+    """Only a number or a word is spelled out, since anything else might hold a path. Every process shows the same."""
+    if isinstance(value, int | float | None) or (isinstance(value, str) and re.fullmatch(r"\w*", value)):
+        return repr(value)
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    arguments = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}  # an initialiser's scale
+    text = re.sub(r" at 0x\w+", "", repr([getattr(value, "__name__", value), arguments]))
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
@@ -161,22 +178,50 @@ class CustomModel(NetworkModel):
 
     custom: ClassVar[Custom]
 
-    def __init__(self, config: Config, state: State) -> None:
-        super().__init__(config, state)
-        trained_digest = state.metadata.get("source_digest")  # which format 1 lacks
-        if trained_digest != self.custom.digest:
+    @classmethod
+    def fit(cls, job: Job) -> State:
+        return cls._with_record(job.config, super().fit(job))
+
+    @classmethod
+    def refit(cls, job: Job, state: State) -> State:
+        refitted = super().refit(job, state)
+        return state if refitted is state else cls._with_record(job.config, refitted)
+
+    @classmethod
+    def _with_record(cls, config: Config, state: State) -> State:
+        """Adds what `check_module` compares."""
+        model = cls(config, state)
+        record = {"digest": model._digest(), "versions": _versions(), "logits": model._example_logits().tolist()}
+        return State(state.arrays, state.metadata | {"module": record})
+
+    def check_module(self) -> None:
+        """Refuses a module that the weights do not fit, and warns of any other edit since training."""
+        if "module" not in self.state.metadata:  # format 1
             self._check_weights_fit()
-        if trained_digest not in (None, self.custom.digest):
+        elif not self._is_as_recorded(**self.state.metadata["module"]):
             warnings.warn(
                 f"{self.custom.name}, or a variable that it names, may have changed since this run was trained. "
                 "The weights fit, but the verdicts may differ.",
                 stacklevel=1,
             )
 
+    def _is_as_recorded(self, digest: str, versions: list[str], logits: list[float]) -> bool:
+        if versions == _versions() and digest == self._digest():
+            return True
+        self._check_weights_fit()
+        # Other versions trace the same module to another program, so there only its result can be compared.
+        return versions != _versions() and np.allclose(self._example_logits(), logits, _ROUNDING, _ROUNDING)
+
+    def _digest(self) -> str:
+        pretrained_width = len(self.state.arrays.get("pretrained", {}).get("mean", ()))
+        return self.custom.digest(self.config, self.network.classes, pretrained_width)
+
+    def _example_logits(self) -> np.ndarray:
+        return self.logits(example_threads())[0]
+
     def _check_weights_fit(self) -> None:
         """Flax would notice only once a thread is scored, and would never notice weights that go unused."""
-        (thread,) = assemble([{"thread_id": "1", "post_id": "1", "text": "example"}])
-        batch = Packer(self.featuriser, self.network.tiling).pack_alone(thread)
+        batch = Packer(self.featuriser, self.network.tiling).pack_alone(example_threads()[0])
         variables = jax.eval_shape(partial(self.network.init, train=False), jax.random.key(0), batch)
         saved, needed = _shapes(self.params), _shapes(variables["params"])
         for name in sorted(saved.keys() | needed.keys()):
@@ -188,17 +233,16 @@ class CustomModel(NetworkModel):
                 )
 
     @classmethod
-    def fit(cls, job: Job) -> State:
-        state = super().fit(job)
-        return State(state.arrays, state.metadata | {"source_digest": cls.custom.digest})
-
-    @classmethod
     def build_network(cls, config: Config, classes: int, words: int, word_width: int, tiling: Tiling) -> Any:
         return CustomNetwork(cls.custom, config, classes, words, word_width, tiling)
 
     def reads(self, kind: str) -> bool:
         """Only a word table shows from outside what a module reads."""
         return kind == "source text" and any(each.name == "words" for each in dataclasses.fields(self.custom.kind))
+
+
+def _versions() -> list[str]:
+    return [__version__, *map(version, ("jax", "jaxlib", "flax"))]
 
 
 def _shapes(params: Arrays) -> dict[str, str]:

@@ -132,7 +132,9 @@ def load(workdir: PathLike, model: Any = None, *, encoders: Iterable[PathLike] =
     trained_on = dict(record["data"])
     if earlier := record.get("init_from"):
         trained_on["name"] += f" and the earlier run {Path(earlier).name}"  # format 1 kept the whole path
-    return Detector([FittedModel(each, model_class) for each in saved], trained_on)
+    models = [FittedModel(each, model_class) for each in saved]
+    models[0].model.check_module()
+    return Detector(models, trained_on)
 
 
 def saved_models(workdir: PathLike) -> list[SavedModel]:

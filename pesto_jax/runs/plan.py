@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -30,6 +30,9 @@ from pesto_jax.runs.detector import saved_models
 from pesto_jax.runs.workdir import Record, Workdir, new_record, without_paths
 from pesto_jax.runtime import hosts
 from pesto_jax.threads import SHEET, Threads
+
+if TYPE_CHECKING:
+    from pesto_jax.models.custom import Custom
 
 # What the weights of an earlier run depend on, and so what a run that starts from it takes over.
 _INHERITED = (names_in(Parts, EncoderSettings) - {"account_memory"}) | {
@@ -68,8 +71,8 @@ class Plan:
         return not splits.merges_near_copies(threads, split) and not (threads.public and split == "time")
 
 
-def make_plan(threads: Threads, config: Config, code_digest: str = "") -> Plan:
-    """`code_digest` is that of a user's own module."""
+def make_plan(threads: Threads, config: Config, custom: "Custom | None" = None) -> Plan:
+    """`custom` is the user's own module, if the run is of one."""
     start = hosts.on_first(saved_models, config.init_from)[0] if config.init_from else None
     if start:
         config = _inherit(config, start.config)
@@ -91,6 +94,8 @@ def make_plan(threads: Threads, config: Config, code_digest: str = "") -> Plan:
         config, encoders = _with_default_encoder(threads, config)
     else:
         encoders = [shared_encoder(name) for name in config.encoder_names]
+    pretrained_width = sum(each.encoder.width for each in encoders) * (2 if config.pooling == "both" else 1)
+    code_digest = custom.digest(config, len(class_names), pretrained_width) if custom else ""
     data = {
         "name": threads.name,
         "synthetic": threads.synthetic or (bool(is_sheet.all()) and hosts.on_first(_is_synthetic, config.init_from)),

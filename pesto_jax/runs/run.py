@@ -66,7 +66,7 @@ def train(
 
     threads = read_threads(threads, data_dir, **reading)
     hosts.say(reading_summary(threads))
-    plan = make_plan(threads, Config(model=name, **settings), custom.digest if custom else "")
+    plan = make_plan(threads, Config(model=name, **settings), custom)
     folder = Workdir.at(workdir) if workdir else Workdir.default_for(plan.record)
     with ExitStack() as held:
         hosts.on_first(folder.claim, plan.record, held)

@@ -2,17 +2,20 @@
 
 import itertools
 import linecache
+import os
 import re
+import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 
 import pesto_jax
-from pesto_jax import PestoError
+from pesto_jax import Config, PestoError
 from pesto_jax.cli import main
 from pesto_jax.data import simulate
-from pesto_jax.models import custom, custom_source
+from pesto_jax.models import custom
 
 THREADS = simulate(40, mean_posts=4)
 SETTINGS = {"epochs": 1, "split": "random", "without": "U,DS", "max_tokens": 4}
@@ -59,8 +62,9 @@ def in_a_cell(code):
     return cell
 
 
-def digest(model):
-    return custom.resolve(model).digest
+def digest(model, pretrained_width=0, **settings):
+    module = custom.resolve(model)
+    return module.digest(Config(model=module.name, **settings), 2, pretrained_width)
 
 
 @pytest.fixture
@@ -84,12 +88,16 @@ def test_an_edit_changes_the_digest_in_a_file_and_in_a_notebook(file, edit):
         "squash = jax.custom_vjp(squash); squash.defvjp(lambda x: (x, x), lambda _, d: (d * 11,))",
         "squash = (lambda inner: functools.wraps(inner)(lambda x: inner(x) * 11))(squash)",
         "Part = nn.remat(type('Part', (Part,), {'shift': 11}))",
-        "SCALE = nn.initializers.normal(11)",
-        "SCALE = jax.numpy.zeros(5000).at[2500].set(11)",
+        "nn = types.SimpleNamespace(**vars(nn) | {'Dense': functools.partial(nn.Dense, bias_init=normal(11))})",
+        "table = jax.numpy.zeros(5000).at[2500].set(11); squash = lambda x: x * table.sum()",
+        "table = np.eye(1, 5000, 2500)[0] * 11; squash = jax.jit(lambda x: (x[..., None] * table).sum(-1))",
+        "t = np.arange(999.0) * 11; squash = lambda x: jax.lax.switch(0, [lambda: x * (x[0, 0] * t).sum()] * 2)",
+        "key = jax.random.key(11); squash = lambda x: x * jax.random.normal(key, x.shape)",
+        "squash = lambda x: (jax.debug.print('{}', x), x * 11)[1]",
     ],
 )
 def test_the_digest_sees_through_wrappers(addition):
-    code = f"import functools, jax\n{CODE}\n{addition}"
+    code = f"import functools, types, jax, numpy as np\nfrom jax.nn.initializers import normal\n{CODE}\n{addition}"
     first, again, edited = (digest(in_a_cell(each)["Mine"]) for each in (code, code, code.replace("11", "12")))
     assert first == again != edited
 
@@ -107,29 +115,80 @@ def test_a_variable_that_the_module_does_not_name_is_no_part_of_the_digest():
     assert digest(in_a_cell(f"{CODE}\nposts = metadata = 3")["Mine"]) == digest(in_a_cell(CODE)["Mine"])
 
 
-def test_a_neighbouring_file_is_part_of_the_digest_as_it_was_imported(file, monkeypatch):
+@pytest.mark.parametrize(
+    ("condition", "settings"),
+    [
+        ("self.config.width == 16", {"width": 16}),
+        ("batch.linear_stack", {"text_memory": True}),
+        ("batch.posts.texts.pretrained.shape[1] == 12", {"pretrained_width": 12}),
+        ("batch.follows.senders.size and batch.users.texts.words.size", {}),
+        ("train", {}),
+        ("not train and not self.is_initializing()", {}),
+    ],
+)
+def test_the_digest_covers_the_branches_that_the_run_takes(condition, settings):
+    code = CODE.replace("    hidden:", "    config: object = None\n    hidden:")
+    code = code.replace("(posts, batch)", f"(posts * 11 if {condition} else posts, batch)")
+    first, edited = (digest(in_a_cell(each)["Mine"], **settings) for each in (code, code.replace("11", "12")))
+    assert first != edited
+
+
+def test_a_neighbouring_file_is_part_of_the_digest_and_an_edit_to_it_is_not_missed(file, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     file.write_text("import beside\n" + CODE.replace("nn.tanh", "beside.act"))
 
-    def digest_with(body, *, imported_again=True):
+    def digest_with(body):
         file.with_name("beside.py").write_text(f"def act(x): return {body}")
-        if imported_again:
-            sys.modules.pop("beside", None)
-            custom_source._run.cache_clear()
         return digest(f"{file}:Mine")
 
-    first, stale, second = digest_with("x"), digest_with("-x", imported_again=False), digest_with("-x")
-    assert len({first, stale, second}) == 3
-    assert digest_with("x") == first
+    assert digest_with("x") == digest_with("x") != digest_with("-x")
     del sys.modules["beside"]
 
 
-def test_a_class_with_no_source_is_never_taken_for_an_earlier_one():
+def test_a_class_with_no_source_is_told_from_an_earlier_one():
     def without_source(code):
         exec(compile(code, "<lost>", "exec"), scope := {"__name__": "__main__"})
         return scope["Mine"]
 
-    assert digest(without_source(CODE)) != digest(without_source(CODE.replace(*EDITS[0])))
+    assert (
+        digest(without_source(CODE)) == digest(without_source(CODE)) != digest(without_source(CODE.replace(*EDITS[0])))
+    )
+
+
+def test_a_module_that_calls_back_into_python_is_never_taken_for_an_earlier_one():
+    code = CODE.replace("posts.metadata", "posts.metadata * jax.pure_callback(lambda: ONE, ONE)")
+    mine = in_a_cell(f"import jax, numpy\nONE = numpy.ones((), 'float32')\n{code}")["Mine"]
+    assert digest(mine) != digest(mine)
+
+
+def test_a_module_that_is_named_again_gets_no_earlier_compiled_program():
+    mine = in_a_cell(CODE)["Mine"]
+    assert custom.resolve(mine) != custom.resolve(mine)
+
+
+def test_fields_that_are_functions_give_names_of_their_own():
+    cell = in_a_cell(CODE)
+    nn = cell["nn"]
+    values = nn.relu, nn.tanh, nn.initializers.normal(1), nn.initializers.normal(2), (8, 8), (8, 9)
+    assert len({custom.resolve(cell["Mine"](hidden=value)).name for value in values}) == len(values)
+
+
+@pytest.mark.slow
+def test_another_process_finds_the_same_name_and_digest():
+    script = """
+import flax.linen as nn
+from pesto_jax import Config, stages
+from pesto_jax.models import custom
+
+class Mine(stages.Pesto):
+    parts: object = None
+
+module = custom.resolve(Mine(None, None, None, None, None, parts=(nn.relu, nn.initializers.normal(2))))
+found = module.name, module.digest(Config(model=module.name, layers=1, text_memory=True), 2, 8)
+"""
+    command = [sys.executable, "-c", f"{script}\nprint(found)"]
+    other = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_DEFAULT_MATMUL_PRECISION": "bfloat16"}
+    assert subprocess.check_output(command, env=other, text=True).strip() == str(in_a_cell(script)["found"])
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +202,6 @@ def test_code_runs_only_when_it_is_named(trained, tmp_path, capsys):
     file, result = trained
     expected = result.detector.predict(THREADS)
     pesto_jax.export_threads(THREADS, posts := tmp_path / "posts.csv")
-    custom_source._run.cache_clear()  # as in a new process
     capsys.readouterr()
     with pytest.raises(SystemExit, match=r"runs no code by itself.*--model=file\.py:Class"):
         main(["predict", str(result.workdir), str(posts)])
@@ -170,6 +228,21 @@ def test_an_edited_module_is_never_the_finished_run(trained, file):
         pesto_jax.train(THREADS, workdir, model=f"{file}:wide", **SETTINGS)
     with pytest.warns(UserWarning, match="may have changed since this run was trained"):
         pesto_jax.load(workdir, model=f"{file}:wide")
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_only_an_edit_warns_on_loading_even_after_an_upgrade(trained, file, monkeypatch, is_upgraded):
+    if is_upgraded:
+        monkeypatch.setattr(custom, "version", lambda library: "99")
+        monkeypatch.setattr(custom, "program_digest", lambda *_: "of another program")
+    with warnings.catch_warnings(action="error"):
+        pesto_jax.load(trained[1].workdir, model=f"{file}:wide")
+    file.write_text(CODE.replace("0.5", "5.0"))
+    with pytest.warns(UserWarning, match="may have changed since this run was trained"):
+        pesto_jax.load(trained[1].workdir, model=f"{file}:wide")
+    file.write_text(CODE.replace("hidden=8", "hidden=4"))
+    with pytest.raises(PestoError, match="does not fit this run's weights"):
+        pesto_jax.load(trained[1].workdir, model=f"{file}:wide")
 
 
 @pytest.mark.parametrize(
