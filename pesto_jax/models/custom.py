@@ -38,6 +38,7 @@ type FlaxModule = nn.Module | type[nn.Module]
 
 _FILLED_IN = "config", "classes", "words", "word_width", "tiling"
 _ADDED_BY_FLAX = "parent", "name"
+_ONLY_SOWN = "intermediates", "attention"  # collections that layers write to if asked, and never read
 _ROUNDING = 0.05  # how far other hardware, in bfloat16, may move a logit
 
 
@@ -128,7 +129,7 @@ class CustomNetwork:
         return dataclasses.replace(self, **changes)
 
     def init(self, key: jax.Array, batch: Batch, *, train: bool, mutable: str = "params") -> dict[str, Any]:
-        output, variables = self._call("init_with_output", key, batch, train)
+        output, variables = self._call("init_with_output", key, batch, train, mutable=nn.DenyList(_ONLY_SOWN))
         self._checked(output, batch)
         if others := sorted(variables.keys() - {mutable}):
             raise PestoError(f"{self.custom.name} keeps {', '.join(others)}, and only params are trained and saved.")

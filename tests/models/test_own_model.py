@@ -260,6 +260,19 @@ def test_a_module_that_does_not_fit_the_weights_is_refused(trained, file, edit, 
 
 
 @pytest.mark.slow
+def test_a_subclass_of_pesto_trains_and_loads_with_no_warning(tmp_path):
+    code = "from pesto_jax import stages\nclass Mine(stages.Pesto): pass"
+    settings = SETTINGS | {"without": "DS", "layers": 1, "text_memory": True}
+    result = pesto_jax.train(THREADS, tmp_path, model=in_a_cell(code)["Mine"], **settings)
+    with warnings.catch_warnings(action="error"):
+        detector = pesto_jax.load(tmp_path, model=in_a_cell(code)["Mine"])
+    assert detector.predict(THREADS).equals(result.detector.predict(THREADS))
+    # The stack was fitted again after training, and the logits that an upgrade compares are from after that.
+    model = detector.models[0].model
+    np.testing.assert_allclose(model._example_logits(), model.state.metadata["module"]["logits"], atol=1e-5)
+
+
+@pytest.mark.slow
 def test_a_notebooks_run_loads_after_a_variable_changes(tmp_path):
     code = CODE.replace("nn.Dense(self.classes)", "nn.Dense(self.classes, bias_init=nn.initializers.constant(seed))")
     cell = in_a_cell(f"seed = 1\n{code}")
