@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from pesto_jax.data import limits, schema
 from pesto_jax.data.blocks import Block, compact, threads_of
 from pesto_jax.data.follows import follow_edges
+from pesto_jax.data.lookup import find
 from pesto_jax.data.repair import Claims, Forest, repair
-from pesto_jax.data.schema import Coded, Integers, Mask, Table, TypedTable, inverse, locate, pair, run_starts
+from pesto_jax.data.schema import Coded, Integers, Mask, Table, TypedTable, inverse, pair, run_starts
 from pesto_jax.errors import PestoError
 from pesto_jax.threads import Numbers, PostType, Threads
 
@@ -156,7 +157,7 @@ class _Posts:
         _, distinct = np.unique(pair(post_of_row, parent_ids.codes), return_index=True)
         repairs["repeated posts, merged"] += table.rows - len(distinct)
         child, named = post_of_row[distinct], parent_ids.codes[distinct]
-        parent = locate(keys, pair(thread_ids.codes[distinct], named))
+        parent = find(keys, pair(thread_ids.codes[distinct], named)).position_or(-1)
         claims = Claims(
             thread=thread,
             time=by_post.reduce(np.fmin, table.numbers("created_at")),

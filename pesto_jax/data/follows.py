@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from pesto_jax.data.schema import Coded, Integers, TypedTable, locate, pair
+from pesto_jax.data.lookup import find
+from pesto_jax.data.schema import Coded, Integers, TypedTable, pair
 
 _PAIRS_AT_ONCE = 2_000_000
 
@@ -49,8 +50,8 @@ class _Users:
 
     def row(self, thread: Integers, account: Integers) -> Integers:
         """-1 where the account has no post in the thread."""
-        found = locate(self._keys, pair(thread, account))
-        return np.where((found >= 0) & (account > 0), self._by_key[found], -1)
+        position, is_known = find(self._keys, pair(thread, account))
+        return np.where(is_known & (account > 0), self._by_key[position], -1)
 
 
 def _in_every_thread(links: Integers, users: _Users) -> Iterator[Integers]:
@@ -65,7 +66,7 @@ def _in_every_thread(links: Integers, users: _Users) -> Iterator[Integers]:
         peer = users.row(users.thread[user], links[link] & 0xFFFFFFFF)
         yield pair(user, peer)[peer >= 0]
     for user, peer in _ranges(first_peer, (last_peer - first_peer) * ~few_links):
-        yield pair(user, peer)[locate(links, pair(users.account[user], users.account[peer])) >= 0]
+        yield pair(user, peer)[find(links, pair(users.account[user], users.account[peer])).is_known]
 
 
 def _ranges(first: Integers, count: Integers) -> Iterator[tuple[Integers, Integers]]:

@@ -196,11 +196,3 @@ def first_with_same(keys: Integers) -> Integers:
 def pair(major: Integers, minor: Integers) -> Integers:
     """One sortable key from two 32-bit codes. A minor code of -1 matches no pair of known codes."""
     return (major.astype(np.int64) << 32) + minor
-
-
-def locate(keys: Integers, wanted: Integers) -> Integers:
-    """The position of each wanted key among sorted keys, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    return np.where(keys[found] == wanted, found, -1)

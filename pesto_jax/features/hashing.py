@@ -1,17 +1,11 @@
-"""Terms as 32-bit hashes: making them, joining them into n-grams, and looking them up."""
+"""Terms as 32-bit hashes: making them, and joining them into n-grams."""
 
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)  # multiplying by it spreads nearby numbers far apart
-
-
-class Found(NamedTuple):
-    position: np.ndarray  # always a valid index, and meaningful only where `is_known`
-    is_known: np.ndarray
 
 
 def hashed(terms: Iterable[str]) -> np.ndarray:
@@ -26,9 +20,3 @@ def ngrams(hashes: np.ndarray, longest: int) -> list[np.ndarray]:
         prefixes = by_length[-1][:-1] * _GOLDEN_RATIO
         by_length.append((prefixes ^ prefixes >> 15) + hashes[length:])
     return by_length
-
-
-def find(known: np.ndarray, wanted: np.ndarray) -> Found:
-    """Looks each wanted value up among the known ones, which are sorted and at least one."""
-    position = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-    return Found(position, known[position] == wanted)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from pesto_jax.config import DataSettings
+from pesto_jax.data.lookup import find
 from pesto_jax.data.summary import INPUTS
-from pesto_jax.features.hashing import find
 from pesto_jax.features.terms import source_characters
 from pesto_jax.models.fitted import FittedModel
 from pesto_jax.threads import Thread

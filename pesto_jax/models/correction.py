@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from pesto_jax.data.lookup import find
 from pesto_jax.features import rare_terms, terms
-from pesto_jax.features.hashing import find
 from pesto_jax.models.pesto.linear_stack import Embed, encode_sources
 from pesto_jax.threads import Threads
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pesto_jax.data.joining.stack import Stack
-from pesto_jax.data.schema import NUMBER, Integers, Mask, locate, pair
+from pesto_jax.data.lookup import find
+from pesto_jax.data.schema import NUMBER, Integers, Mask, pair
 from pesto_jax.data.tables import cells
 from pesto_jax.data.tables.sheet import matches
 from pesto_jax.threads import Numbers
@@ -34,7 +35,7 @@ def link(stack: Stack, repairs: Counter[str]) -> Mask:
     names_its_thread = links["parent_id"] == links["thread_id"]
     _find_threads(stack, is_post)
     posts = np.sort(pair(links["thread_id"], links["post_id"]))
-    in_thread = locate(posts, pair(links["thread_id"], links["parent_id"])) >= 0
+    in_thread = find(posts, pair(links["thread_id"], links["parent_id"])).is_known
     is_orphan = (links["parent_id"] > 0) & ~in_thread
     _check_most_find_their_parent(stack, is_orphan & ~names_its_thread, is_post)
     return is_orphan

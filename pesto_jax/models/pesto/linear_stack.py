@@ -9,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from pesto_jax.data.lookup import find
 from pesto_jax.features import terms
 from pesto_jax.features.cascade import cascade_statistics
-from pesto_jax.features.hashing import find, hashed
+from pesto_jax.features.hashing import hashed
 from pesto_jax.features.linear_stack import StackOutput
 from pesto_jax.features.terms import Bags
 from pesto_jax.models.pesto.ridge import EncodingRegression, TermRegression

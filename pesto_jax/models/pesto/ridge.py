@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pesto_jax.features.hashing import find
+from pesto_jax.data.lookup import find
 from pesto_jax.features.terms import Bags
 from pesto_jax.models.classical.linear import LogisticFitter, one_logit_per_class
 from pesto_jax.models.pesto.stacking import logits_to_scores
