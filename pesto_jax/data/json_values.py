@@ -1,5 +1,6 @@
 """The JSON values in a stream: one, one a line, or several end to end, as `curl >>` and `jq` leave them."""
 
+import codecs
 import json
 import re
 from collections import Counter
@@ -90,8 +91,17 @@ def _not_json(file: Path, line: int, error: json.JSONDecodeError) -> PestoError:
     )
 
 
+def value_in(file: Path) -> Json:
+    """The one value of a small file in UTF-8."""
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return loads(content.decode())
+
+
 def loads(text: str) -> Json:
-    """One value, for a file that is read whole."""
+    """One value, for a text that is read whole."""
     return _DECODER.decode(_without_half_emoji(text))
 
 

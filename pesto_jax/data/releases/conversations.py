@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 
+from pesto_jax.data.json_values import Json
 from pesto_jax.data.platforms import reddit, twitter_v1
 from pesto_jax.data.releases.reading import Entry, RawThread, columns_of, read_json, read_lines, visible
 from pesto_jax.data.schema import Row
@@ -56,7 +56,7 @@ def _missing_links(posts: list[Row], links: set[tuple[str, str]], repairs: Count
     ]
 
 
-def _post_row(item: dict[str, Any]) -> Row:
+def _post_row(item: Json) -> Row:
     return reddit.item_row(item) if "data" in item else twitter_v1.tweet_row(item)
 
 
@@ -70,7 +70,7 @@ def _follow_row(line: str) -> Row:
     return {"follower_id": follower, "followee_id": followee}
 
 
-def _links(structure: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _links(structure: Json) -> Iterator[tuple[str, str]]:
     """Parents and children. A root's parent is "", and a post with no replies maps to an empty list."""
     pending = [("", structure)]
     while pending:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pesto_jax.data.blocks import Block
+from pesto_jax.data.json_values import Json
 from pesto_jax.data.platforms.twitter_v1 import tweet_row, user_row
 from pesto_jax.data.preparation import Source
 from pesto_jax.data.releases.propagation import LABELS, without_strays
@@ -71,7 +71,7 @@ def _tweets(entry: Entry) -> list[Row]:
     return rows
 
 
-def _article_row(article: dict[str, Any]) -> Row:
+def _article_row(article: Json) -> Row:
     return {"text": (article.get("title") or "").strip(), "url": article.get("url")}
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pesto_jax.data.downloads import Download
+from pesto_jax.data.json_values import Json
 from pesto_jax.data.preparation import Source
 from pesto_jax.data.releases import conversations
 from pesto_jax.data.releases.conversations import FIGSHARE, read_conversation
@@ -91,7 +91,7 @@ def _event(thread: Path) -> str:
 def _annotation(thread: Path) -> tuple[str, str]:
     """The thread's veracity and story, or neither."""
 
-    def interpret(annotation: dict[str, Any]) -> tuple[str, str]:
+    def interpret(annotation: Json) -> tuple[str, str]:
         story = str(annotation.get("category") or "").strip()
         if str(annotation.get("misinformation")) == "1":  # some files have numbers, and some have text
             return "false", story

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pesto_jax.data.blocks import Block
 from pesto_jax.data.downloads import Download
+from pesto_jax.data.json_values import Json
 from pesto_jax.data.preparation import Source
 from pesto_jax.data.releases.reading import Entry, RawThread, blaming, read_blocks, read_json, visible
 from pesto_jax.data.releases.release import Layout, Release
@@ -61,9 +61,9 @@ def _read(folder: Path, classes: list[Path], tables: list[Path]) -> Iterator[Blo
     return read_blocks(folder, entries, read)
 
 
-def _thread(root: dict[str, Any], story_id: str, title: str) -> RawThread:
+def _thread(root: Json, story_id: str, title: str) -> RawThread:
     # The article is the source. Its `user` is one constant for each site, and no account.
-    nodes: list[dict[str, Any]] = [root | {"tweet_id": story_id, "user": None, "time": None, "type": None}]
+    nodes: list[Json] = [root | {"tweet_id": story_id, "user": None, "time": None, "type": None}]
     parent_ids = [""]
     for node in nodes:  # which grows as it goes, so that no chain of replies is too deep
         if children := node.get("children"):

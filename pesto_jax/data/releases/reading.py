@@ -1,6 +1,5 @@
 """What the readers of releases share: going through threads, and naming the file that is at fault."""
 
-import codecs
 import contextlib
 import glob
 from collections import Counter, defaultdict
@@ -11,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 from tqdm.auto import tqdm
 
-from pesto_jax.data import json_values
 from pesto_jax.data.assembly import assemble_block
 from pesto_jax.data.blocks import Block
+from pesto_jax.data.json_values import Json, value_in
 from pesto_jax.data.platforms.values import WRONG_FORM
 from pesto_jax.data.schema import POSTS, TEXT, Row
 from pesto_jax.errors import PestoError
@@ -115,14 +113,9 @@ def blaming(path: Path) -> Iterator[None]:
         raise PestoError(f"Cannot read {path}: {cause:.200}. Mend it, or restore it from the release.") from error
 
 
-def read_json[T](path: Path, convert: Callable[[Any], T]) -> T:
+def read_json[T](path: Path, convert: Callable[[Json], T]) -> T:
     with blaming(path):
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        try:
-            value = orjson.loads(content)
-        except orjson.JSONDecodeError:
-            value = json_values.loads(content.decode())
-        return convert(value)
+        return convert(value_in(path))
 
 
 def read_lines[T](path: Path, convert: Callable[[str], T], *, may_be_empty: bool = False) -> list[T]:
