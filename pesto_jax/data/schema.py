@@ -17,7 +17,7 @@ from pesto_jax.threads import Numbers
 type Row = dict[str, Any]
 type Cells = pa.Array | pa.ChunkedArray
 type Table = pa.Table | pd.DataFrame | list[Row]
-Integers = npt.NDArray[np.signedinteger[Any]]
+Integers = npt.NDArray[np.signedinteger]
 Mask = npt.NDArray[np.bool_]
 
 TEXT = pa.large_string()
@@ -90,7 +90,7 @@ class Coded:
         """Each row's code in another column: -1 where that column lacks the value."""
         return pc.index_in(self.values, other.values).fill_null(-1).to_numpy()[self.codes]
 
-    def at(self, row: int | np.integer[Any]) -> str:
+    def at(self, row: int | np.integer) -> str:
         return self.values[self.codes[row]].as_py()
 
     def to_arrow(self) -> pa.Array:
@@ -176,7 +176,7 @@ def columns_of(rows: list[Row], schema: Mapping[str, pa.DataType]) -> dict[str, 
     return dict(zip(fields, pa.array(rows, pa.struct(fields), from_pandas=True).flatten(), strict=True))
 
 
-def inverse(permutation: npt.NDArray[Any]) -> Integers:
+def inverse(permutation: npt.NDArray[np.integer]) -> Integers:
     positions = np.empty(len(permutation), np.int64)
     positions[permutation] = np.arange(len(permutation))
     return positions

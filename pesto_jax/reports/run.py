@@ -20,7 +20,7 @@ def report(scores: Mapping[str, Any], predictions: pd.DataFrame) -> str:
     histories = [pd.DataFrame(fold["history"]) for fold in scores["folds"] if fold.get("history")]
     learning = _learning_charts(histories) if histories else {}
     if scores["split"] == "none":
-        return pages.render("untested.html", scores=scores, about=about_untested(scores), learning=learning)
+        return pages.render("untested.html", scores=scores, why_untested=about_untested(scores), learning=learning)
     labels = list(scores["f1"])
     probabilities = predictions[[f"p_{label}" for label in labels]].to_numpy()
     predicted = pd.Index(labels).get_indexer(predictions["predicted"])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pesto_jax.data.loading import Sources
 from pesto_jax.errors import PestoError
 from pesto_jax.inference import privacy
 from pesto_jax.inference.predictor import read_threads
@@ -45,7 +46,7 @@ class Section(NamedTuple):
 
 
 def save_page(
-    source: Any,
+    source: Sources,
     path: PathLike,
     *,
     overwrite: bool = False,

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pesto_jax import runtime
 from pesto_jax.config import Config, DataSettings, names_in
+from pesto_jax.data.loading import Sources
 from pesto_jax.data.summary import INPUTS
 from pesto_jax.errors import PestoError
 from pesto_jax.evaluation import splits
@@ -53,7 +54,7 @@ class Comparison:
 
 
 def compare(
-    threads: Any,
+    threads: Sources,
     models: str | Iterable[object],
     workdir: PathLike | None = None,
     *,
