@@ -54,7 +54,7 @@ class TextCNN(nn.Module):
         if self.chunk is None:
             pooled = [_pool_at_once(table, *kind, self.dtype) for kind in zip(kernels, texts, strict=True)]
         else:
-            pooled = _pool_in_chunks(table, kernels, texts, self.chunk)
+            pooled = _pool_in_chunks(table, kernels, texts, self.chunk, self.dtype)
         return [nn.relu(maxima + bias) for maxima, bias in zip(pooled, biases, strict=True)]
 
     def _hide_words(self, texts: Texts) -> Texts:
@@ -79,18 +79,22 @@ def _pool_at_once(table: WordTable, kernel: Kernel, texts: Texts, dtype: DTypeLi
     return lax.map(jax.checkpoint(pool), padded(texts), batch_size=_TEXTS_AT_ONCE)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _pool_in_chunks(table: WordTable, kernels: Sequence[Kernel], kinds: Sequence[Texts], size: int) -> list[Pooled]:
+@partial(jax.custom_vjp, nondiff_argnums=(3, 4))
+def _pool_in_chunks(
+    table: WordTable, kernels: Sequence[Kernel], kinds: Sequence[Texts], size: int, dtype: DTypeLike
+) -> list[Pooled]:
     """A CPU's schedule, on unpadded tokens. It takes all kinds, so that they share one gradient of the word table."""
-    return _forward(table, kernels, kinds, size)[0]
+    return _forward(table, kernels, kinds, size, dtype)[0]
 
 
 def _forward(
-    table: WordTable, kernels: Sequence[Kernel], kinds: Sequence[Texts], size: int
+    table: WordTable, kernels: Sequence[Kernel], kinds: Sequence[Texts], size: int, dtype: DTypeLike
 ) -> tuple[list[Pooled], Saved]:
+    kernels = [kernel.astype(dtype) for kernel in kernels]  # once, and not for each chunk
+
     def visit(kernel: Kernel, chunk: Chunk, carry: tuple[Pooled, Winners]) -> tuple[Pooled, Winners]:
         maxima, winners = carry
-        windows, text = _sum_banks(table[chunk.words] @ kernel, chunk.text), chunk.text[:size]
+        windows, text = _sum_banks(_product(table[chunk.words], kernel, dtype), chunk.text), chunk.text[:size]
         maxima = maxima.at[text].max(windows, mode="drop")
         wins = jnp.where(windows == maxima[text], chunk.position[:size, None], _NO_POSITION)
         return maxima, winners.at[text].max(wins, mode="drop")
@@ -105,25 +109,34 @@ def _forward(
     return pooled, (table, kernels, kinds, winners)
 
 
-def _backward(size: int, saved: Saved, d_pooled: Sequence[Pooled]) -> tuple[WordTable, list[Kernel], None]:
+def _backward(
+    size: int, dtype: DTypeLike, saved: Saved, d_pooled: Sequence[Pooled]
+) -> tuple[WordTable, list[Kernel], None]:
     table, kernels, kinds, winners = saved
+    kernels_t = [kernel.T for kernel in kernels]
 
     def visit(kind: int, chunk: Chunk, carry: tuple[WordTable, Kernel]) -> tuple[WordTable, Kernel]:
         d_table, d_kernel = carry
         won = winners[kind][chunk.text] == chunk.position[:, None]
         d_banks = _spread_over_banks(jnp.where(won, d_pooled[kind][chunk.text], 0), chunk.text)
         words = chunk.words[_OVERHANG:]
-        return d_table.at[words].add(d_banks @ kernels[kind].T), d_kernel + table[words].T @ d_banks
+        d_words = _product(d_banks, kernels_t[kind], dtype)
+        return d_table.at[words].add(d_words), d_kernel + _product(table[words].T, d_banks, dtype)
 
     d_table, d_kernels = jnp.zeros_like(table), []
     for kind, texts in enumerate(kinds):
-        sums = d_table, jnp.zeros_like(kernels[kind])
+        sums = d_table, jnp.zeros(kernels[kind].shape)
         d_table, d_kernel = over_chunks(texts, size, partial(visit, kind), sums, overlap=(_OVERHANG, 0))
         d_kernels.append(d_kernel)
     return d_table, d_kernels, None
 
 
 _pool_in_chunks.defvjp(_forward, _backward)
+
+
+def _product(left: jax.Array, right: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """With a result that is not rounded, since that would change which responses are the largest."""
+    return jnp.matmul(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
 
 
 def _sum_banks(responses: jax.Array, text: jax.Array) -> jax.Array:

@@ -124,6 +124,7 @@ class CustomNetwork:
     tiling: Tiling
 
     rates: ClassVar[dict[str, float]] = {}
+    widest: ClassVar[int] = 0  # unknown, so a CPU trains it in float32
 
     def clone(self, **changes: Any) -> "CustomNetwork":
         return dataclasses.replace(self, **changes)

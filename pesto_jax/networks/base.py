@@ -25,3 +25,8 @@ class Network(nn.Module):
     tiling: Tiling
 
     rates: ClassVar[dict[str, float]] = {}  # how many times faster these submodules learn
+
+    @property
+    def widest(self) -> int:
+        """The width of the layers that take most of the time."""
+        return self.config.width

@@ -50,6 +50,10 @@ class FinetunedPesto(StackedPesto):
             return finetuned
         return stack.logits + self.config.finetune_share * (finetuned - stack.logits)
 
+    @property
+    def widest(self) -> int:
+        return self.encoder_config.width
+
     def setup(self) -> None:
         super().setup()
         self.finetuned_encoder = TrainableEncoder(self.encoder_config, self.tiling.dtype)

@@ -19,7 +19,7 @@ def configure() -> None:
     allocator.keep_freed_memory()
     compilations.use_cache()
     compilations.replace_cut_entries()
-    os.environ.update(cpus.ask_for_device_per_core())
+    os.environ.update(cpus.ask_for_device_per_core() | cpus.compiler_flags(allocator.XLA_FLAG))
     _ignore_closed_event_loops()
 
 
@@ -33,13 +33,15 @@ def start_jax() -> None:
     from pesto_jax.runtime import compilations, cpus
 
     compilations.use_cache()
-    variables = cpus.ask_for_device_per_core()
+    variables = cpus.ask_for_device_per_core() | cpus.compiler_flags()
+    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
     os.environ.update(variables)
     try:
         jax.devices()
     finally:
         for name in variables:  # or the caller's child processes would inherit them
             del os.environ[name]
+        os.environ.update(before)
 
 
 @cache  # once

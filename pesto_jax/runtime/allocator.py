@@ -6,6 +6,9 @@ import platform
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 # With this much padding a thread's heap is never unmapped. One heap for all threads would make them wait for its lock.
 _THREAD_HEAP_BYTES = 2**26
+# Anything larger than a thread's heap is mapped afresh each time, so XLA must take its workspace in smaller pieces.
+# It cannot cache a program that needs several, but only training on thousands of posts at once does.
+XLA_FLAG = f"--xla_multiheap_size_constraint_per_heap={_THREAD_HEAP_BYTES - 2**20}"
 
 
 def keep_freed_memory() -> None:

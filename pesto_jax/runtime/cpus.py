@@ -2,14 +2,41 @@
 
 import importlib.util
 import os
+from functools import cache
+from pathlib import Path
 
 import jax
 
 _MOST_DEVICES = 8  # a step's 16 threads do not spread over more
+_COMPILER_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512",  # halves the time of attention's exponentials, where the processor has it
+    "--xla_backend_optimization_level=2",  # the highest level compiles for longer, and its code is no faster
+)
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies it itself, as far as Linux on x86 tells. Emulating it is slower than float32."""
+    description = Path("/proc/cpuinfo")
+    return description.exists() and "avx512_bf16" in description.read_text()
+
+
+def has_accelerator() -> bool:
+    """Whether JAX has a plugin for one. This does not start JAX."""
+    return any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
+
+
+def compiler_flags(*more: str) -> dict[str, str]:
+    """XLA_FLAGS for a process with only CPUs. The user's own come last, and so prevail."""
+    if has_accelerator():
+        return {}
+    own = os.environ.get("XLA_FLAGS", "")
+    added = [flag for flag in (*_COMPILER_FLAGS, *more) if flag not in own]
+    return {"XLA_FLAGS": " ".join([*added, own]).strip()}
 
 
 def ask_for_device_per_core() -> dict[str, str]:
@@ -22,8 +49,7 @@ def ask_for_device_per_core() -> dict[str, str]:
         jax.config.update("jax_num_cpu_devices", min(cores, _MOST_DEVICES))
     except RuntimeError:  # JAX has started, and keeps its devices
         return {}
-    has_accelerator = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    if has_accelerator or "PJRT_NPROC" in os.environ:
+    if has_accelerator() or "PJRT_NPROC" in os.environ:
         return {}
     # Threads that split one device's operations would only take cores from the other devices.
     return {"PJRT_NPROC": str(max(cores // _MOST_DEVICES, 1))}

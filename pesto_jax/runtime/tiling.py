@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from pesto_jax.runtime import cpus
 from pesto_jax.runtime.devices import AXIS
 
 _FIRST_GPU_WITH_BFLOAT16 = 8.0  # NVIDIA's compute capability: an A100 or an L4 has it, and a T4 does not
+_LEAST_WIDTH_FOR_BFLOAT16 = 128  # on a CPU, converting narrower layers costs what their products save
 
 
 class Tiling(NamedTuple):
@@ -31,15 +33,24 @@ class Tiling(NamedTuple):
         return "highest" if self.batched else None
 
     def is_large(self, rows: int) -> bool:
-        """A CPU's large batch has long threads, which repay a larger tile and sharing attention with a partner."""
-        return not self.batched and rows >= 2 * self.rows and rows % (2 * self.posts) == 0
+        """A CPU's large batch has long threads, which repay a larger tile."""
+        return not self.batched and rows > self.rows and rows % (2 * self.posts) == 0
 
     def for_rows(self, rows: int) -> "Tiling":
-        return self._replace(posts=2 * self.posts) if self.is_large(rows) else self._replace(paired=False)
+        """Only the largest batches' attention repays the copying that sharing it with a partner takes."""
+        posts = 2 * self.posts if self.is_large(rows) else self.posts
+        return self._replace(posts=posts, paired=self.paired and self.is_large(rows) and rows >= 2 * self.rows)
 
     def round_up(self, rows: int) -> int:
-        step = self.posts if rows <= 2 * self.rows else 2 * self.posts
+        step = self.posts if rows <= (2 if self.batched else 1) * self.rows else 2 * self.posts
         return -(-int(rows) // step) * step
+
+    def for_training(self, width: int) -> "Tiling":
+        """A CPU trains a wide network in bfloat16 if it can. It scores in float32, so that verdicts are exact."""
+        if self.batched:
+            return self
+        rounds = width >= _LEAST_WIDTH_FOR_BFLOAT16 and cpus.has_bfloat16() and not _asks_for_float32()
+        return self._replace(paired=can_pair(), dtype=jnp.bfloat16 if rounds else self.dtype)
 
 
 CPU = Tiling(posts=64, tokens=256, rows=1024)
@@ -50,10 +61,13 @@ TPU = GPU._replace(posts=128, tiles=2048)  # the side of its matrix unit
 def tiling_for(backend: str | None = None) -> Tiling:
     """For the devices in use, or for a backend by its name, which is then not started."""
     tiling = {"cpu": CPU, "tpu": TPU}.get(backend or jax.default_backend(), GPU)
-    asks_for_float32 = jax.config.jax_default_matmul_precision in ("highest", "float32")
-    if asks_for_float32 or (backend is None and lacks_bfloat16(jax.local_devices()[0])):
+    if _asks_for_float32() or (backend is None and lacks_bfloat16(jax.local_devices()[0])):
         return tiling._replace(dtype=jnp.float32)
     return tiling
+
+
+def _asks_for_float32() -> bool:
+    return jax.config.jax_default_matmul_precision in ("highest", "float32")
 
 
 def lacks_bfloat16(device: jax.Device) -> bool:

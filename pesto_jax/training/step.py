@@ -14,7 +14,6 @@ from pesto_jax.config import OptimiserSettings
 from pesto_jax.networks.base import Network, Output
 from pesto_jax.runtime import devices
 from pesto_jax.runtime.bundle import Bundle, bundled, unbundled
-from pesto_jax.runtime.tiling import can_pair
 from pesto_jax.training.optimiser import Schedule, optimiser
 
 type Examples = tuple[Batch, Array]  # a batch, and its labels [slots]
@@ -85,7 +84,7 @@ class Stepper:
     """The step, compiled for this host's devices."""
 
     def __init__(self, network: Network, settings: OptimiserSettings) -> None:
-        network = network.clone(tiling=network.tiling._replace(paired=can_pair()))
+        network = network.clone(tiling=network.tiling.for_training(network.widest))
         # Hosts' batches differ in shape, so the only program that they run together is the update. A CPU gains nothing
         # from one program, and would compile a shape again for the first step that takes two rounds.
         self.fused = jax.process_count() == 1 and jax.default_backend() != "cpu"
