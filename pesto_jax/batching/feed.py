@@ -24,7 +24,7 @@ from pesto_jax.runtime.tiling import Tiling
 from pesto_jax.threads import Thread, Threads
 
 _SAMPLED_STEPS = 100
-_POSTS_AT_ONCE, _MOST_STEPS_AT_ONCE = 10_000, 32
+_POSTS_AT_ONCE, _MOST_STEPS_AT_ONCE = 30_000, 64
 
 
 class _Draws(NamedTuple):

@@ -12,7 +12,7 @@ from pesto_jax.runtime.tiling import Tiling
 MOST_TRAINING_SHAPES = 5
 
 _POSTS_AT_PARITY = 500  # attention among this many posts costs each of them as much as the rest of the network does
-_ROWS_PER_COMPILATION = 150_000  # on a CPU, compiling a shape takes about as long as training on this many rows
+_ROWS_PER_COMPILATION = 300_000  # on a CPU, compiling a shape takes about as long as training on this many rows
 _SAVING_PER_COMPILATION = 0.1  # on an accelerator, the share of a run's work that one more shape must save
 _LARGEST_BATCH = 5  # times the comfortable one; past that, memory would grow with the batch size
 _USUAL_SHARE = 0.98  # of the batches, which the plan holds

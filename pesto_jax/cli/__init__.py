@@ -71,4 +71,5 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     command.add_flags(parser)
     flags = parser.typed_flags(arguments)
     allocator.keep_freed_memory()  # the commands that need JAX set up the rest of the process too
+    allocator.collect_garbage_seldom()
     command.run(**flags)

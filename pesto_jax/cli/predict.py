@@ -1,7 +1,5 @@
 """Score threads with a trained model. The rows keep the input's order, unless you ask for a queue."""
 
-import atexit
-import gc
 import io
 import sys
 from pathlib import Path
@@ -44,10 +42,6 @@ def add_flags(parser: Parser) -> None:
 
 
 def run(output: Path | None = None, overwrite: bool = False, to_label: int | None = None, **flags: Any) -> None:
-    # Searching JAX's and pandas's objects for garbage, as they load and again at exit, is a sixth of a short job.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
     from pesto_jax.inference.notes import count_kinds
 
     queue = {name: flags.pop(name) for name in ("rank_by", "top", "stories") if name in flags}

@@ -71,7 +71,7 @@ class Block:
             posts=self._posts.cut(posts),
             users=self._users.cut(users),
             follows=self._edges[follows].astype(np.int32),
-            **{name: column[row].as_py() for name, column in self._thread_fields.items()},
+            **{name: column[row] for name, column in self._thread_fields.items()},
         )
 
     @cached_property
@@ -81,8 +81,8 @@ class Block:
         return np.pad(sizes.cumsum(axis=0), ((1, 0), (0, 0)))
 
     @cached_property
-    def _thread_fields(self) -> dict[str, pa.Array]:
-        return {name: self.threads[name].chunk(0) for name in self.threads.column_names if name not in _SIZES}
+    def _thread_fields(self) -> dict[str, list[Any]]:
+        return {name: self.threads[name].to_pylist() for name in self.threads.column_names if name not in _SIZES}
 
     @cached_property
     def _edges(self) -> np.ndarray:

@@ -133,7 +133,8 @@ def _likely_pairs(wordings: list[Words]) -> Iterator[list[int]]:
 
     def neighbours(order: np.ndarray, least_equal: int) -> np.ndarray:
         """[pairs, 3]: how many hashes differ, and the two rows."""
-        equal = (hashes[order[:-1]] == hashes[order[1:]]).sum(axis=1)
+        in_order = hashes[order]
+        equal = (in_order[:-1] == in_order[1:]).sum(axis=1)
         pairs = np.sort(np.column_stack([order[:-1], order[1:]]), axis=1)
         return np.column_stack([_HASHES - equal, rows[pairs]])[equal >= least_equal]
 
@@ -142,7 +143,8 @@ def _likely_pairs(wordings: list[Words]) -> Iterator[list[int]]:
     for first in range(_HASHES):
         order = np.lexsort([hashes[:, first - step] for step in (2, 1, 0)])
         found.append(neighbours(order, _LEAST_EQUAL_HASHES))
-    yield from np.unique(np.concatenate(found), axis=0)[:, 1:].tolist()
+    pairs = pd.DataFrame(np.concatenate(found)).drop_duplicates().to_numpy()
+    yield from pairs[np.lexsort(pairs.T[::-1]), 1:].tolist()
 
 
 def _min_hashes(wordings: list[Words]) -> np.ndarray:

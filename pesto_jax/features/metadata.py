@@ -1,5 +1,6 @@
 """The metadata of the paper's Table 1, as numbers that a network can read."""
 
+import string
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -32,7 +33,17 @@ def _analyser() -> "SentimentIntensityAnalyzer":
 
 @lru_cache(300_000)
 def sentiment(text: str) -> float:
-    return _analyser().polarity_scores(text[:_SENTIMENT_CHARACTERS])["compound"] if text else np.nan
+    if not text:
+        return np.nan
+    start = text[:_SENTIMENT_CHARACTERS]
+    return 0.0 if _is_neutral(start) else _analyser().polarity_scores(start)["compound"]
+
+
+def _is_neutral(text: str) -> bool:
+    """Whether it has no word or emoji that VADER knows, which is ten times quicker to see than its score."""
+    analyser, words = _analyser(), text.lower().split()
+    words += [word.strip(string.punctuation) for word in words]
+    return analyser.lexicon.keys().isdisjoint(words) and (text.isascii() or analyser.emojis.keys().isdisjoint(text))
 
 
 def _log(count: np.ndarray) -> np.ndarray:

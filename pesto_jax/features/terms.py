@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -62,41 +62,49 @@ class Bags(NamedTuple):
 
 
 def source_words(threads: Sequence[Thread]) -> Bags:
-    # Each text's n words come before its n - 1 pairs.
-    return Bags.of([phrases[: (len(phrases) + 1) // 2] for phrases in map(_phrases_of_source, threads)])
+    return _phrases(_sources(threads), _SOURCE_TOKENS, longest=1)
 
 
 def source_phrases(threads: Sequence[Thread]) -> Bags:
     """Words and pairs of them."""
-    return Bags.of(list(map(_phrases_of_source, threads)))
+    return _phrases(_sources(threads), _SOURCE_TOKENS, longest=2)
 
 
 def source_characters(threads: Sequence[Thread]) -> Bags:
-    """Runs of two to five characters. The texts are hashed as one, and the runs that span two are dropped."""
+    """Runs of two to five characters."""
     texts = [plain_start(thread.posts.text[0]) for thread in threads]
     padded = [f" {text} " if text else "" for text in texts]
-    characters, owner = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32), _owners(padded)
-    owners, terms = [], []
-    for runs in ngrams(characters, _LONGEST_CHARACTER_GRAM)[1:]:
-        of_first, of_last = owner[: len(runs)], owner[len(owner) - len(runs) :]
-        is_in_one_text = of_first == of_last
-        owners.append(of_first[is_in_one_text])
-        terms.append(runs[is_in_one_text])
-    return Bags.counted(len(threads), np.concatenate(owners), np.concatenate(terms))
+    characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32)
+    text, term = _within_texts(ngrams(characters, _LONGEST_CHARACTER_GRAM)[1:], _owners(padded))
+    return Bags.counted(len(threads), text, term)
 
 
 def reply_phrases(threads: Sequence[Thread], max_tokens: int) -> Bags:
     """Words and pairs of them, in each distinct text but the source's."""
-
-    def of(thread: Thread) -> np.ndarray:
-        texts = set(thread.posts.text.tolist()) - {thread.posts.text[0]}
-        return np.frombuffer(b"".join(_words_and_pairs(text, max_tokens) for text in texts), np.uint32)
-
-    return Bags.of(list(map(of, threads)))
+    replies = [set(thread.posts.text.tolist()) - {thread.posts.text[0]} for thread in threads]
+    return _phrases(replies, max_tokens, longest=2)
 
 
-def _phrases_of_source(thread: Thread) -> np.ndarray:
-    return np.frombuffer(_words_and_pairs(thread.posts.text[0], _SOURCE_TOKENS), np.uint32)
+def _sources(threads: Sequence[Thread]) -> list[tuple[str]]:
+    return [(thread.posts.text[0],) for thread in threads]
+
+
+def _phrases(texts_by_thread: Sequence[Collection[str]], max_tokens: int, longest: int) -> Bags:
+    by_text = [_word_hashes(text, max_tokens) for texts in texts_by_thread for text in texts]
+    words = np.frombuffer(b"".join(by_text), np.uint32)
+    text, term = _within_texts(ngrams(words, longest), _owners(by_text)[:: words.itemsize])
+    return Bags.counted(len(texts_by_thread), _owners(texts_by_thread)[text], term)
+
+
+def _within_texts(runs_by_length: Sequence[np.ndarray], text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Texts are hashed as one, so the runs that span two are dropped. Returns each other run's text and hash."""
+    texts, terms = [], []
+    for runs in runs_by_length:
+        of_first, of_last = text[: len(runs)], text[len(text) - len(runs) :]
+        is_in_one_text = of_first == of_last
+        texts.append(of_first[is_in_one_text])
+        terms.append(runs[is_in_one_text])
+    return np.concatenate(texts), np.concatenate(terms)
 
 
 def _owners(parts: Sequence[Sized]) -> np.ndarray:
@@ -112,6 +120,6 @@ def plain_start(text: str) -> str:
 
 
 @lru_cache(300_000)
-def _words_and_pairs(text: str, max_tokens: int) -> bytes:
+def _word_hashes(text: str, max_tokens: int) -> bytes:
     """As bytes, which take less room than arrays and join faster."""
-    return np.concatenate(ngrams(hashed(tokenise(text, max_tokens)), 2)).tobytes()
+    return hashed(tokenise(text, max_tokens)).tobytes()

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Self
 
@@ -33,10 +33,15 @@ _TEXTS_FOR_VOCABULARY = 500_000  # a random sample of so many settles it
 @lru_cache(_REMEMBERED_TEXTS)
 def tokenise(text: str, max_tokens: int) -> tuple[str, ...]:
     text = unicodedata.normalize("NFKC", text[: max_tokens * _CHARACTERS_PER_TOKEN]).lower()
-    return tuple(map(_disguise, map(itemgetter(0), islice(_TOKEN.finditer(text), max_tokens))))
+    return tuple(islice(chain.from_iterable(map(_tokens_between_spaces, text.split(" "))), max_tokens))
 
 
 @lru_cache(_REMEMBERED_TEXTS)
+def _tokens_between_spaces(piece: str) -> tuple[str, ...]:
+    """No token spans a space, and most such pieces have been met before."""
+    return tuple(map(_disguise, _TOKEN.findall(piece)))
+
+
 def _disguise(token: str) -> str:
     """A vocabulary is saved with its model, so nothing that could name an account may be a token."""
     if token.startswith(("http://", "https://")):

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pesto_jax.threads import Strings, Thread, Threads, Users
+from pesto_jax.threads import Columns, Strings, Thread, Threads, Users
 
 HANDLE = "@user"
 _SPACED_LETTER = r"[^\W\u0e00-\u109f\u3040-\u9fff]"  # in Chinese or Thai, a Latin handle runs into the next word
@@ -53,15 +53,23 @@ class Anonymiser:
         ids = thread.users.id
         # A platform's oldest accounts have such ids too, but a thread with no others is from a numbered table.
         is_only_numbered = self.numbered_table is None and all(map(_SMALL_NUMBER_OR_NONE.fullmatch, ids))
-        if not keeps_accounts or is_only_numbered:
+        if (not keeps_accounts or is_only_numbered) and any(ids):
             ids = np.full(len(ids), "", object)
-        posts = replace(thread.posts, text=_each_without_handles(thread.posts.text))
-        users = replace(thread.users, id=ids, description=_each_without_handles(thread.users.description))
-        return replace(thread, posts=posts, users=users)
+        posts = _with_columns(thread.posts, text=_each_without_handles(thread.posts.text))
+        users = _with_columns(thread.users, id=ids, description=_each_without_handles(thread.users.description))
+        return thread if posts is thread.posts and users is thread.users else replace(thread, posts=posts, users=users)
+
+
+def _with_columns[C: Columns](record: C, **columns: Strings) -> C:
+    """The record itself if these are its own columns, since copying is most of the work on a short thread."""
+    own = vars(record)
+    return record if all(own[name] is column for name, column in columns.items()) else type(record)(**own | columns)
 
 
 def _each_without_handles(texts: Strings) -> Strings:
-    return np.array(list(map(without_handles, texts.tolist())), object) if texts.any() else texts
+    given = texts.tolist()
+    changed = list(map(without_handles, given)) if any(given) else given
+    return texts if changed == given else np.array(changed, object)
 
 
 @lru_cache(300_000)

@@ -17,6 +17,7 @@ def configure() -> None:
     from pesto_jax.runtime import allocator, compilations, cpus
 
     allocator.keep_freed_memory()
+    allocator.collect_garbage_seldom()
     compilations.use_cache()
     compilations.replace_cut_entries()
     os.environ.update(cpus.ask_for_device_per_core() | cpus.compiler_flags(allocator.XLA_FLAG))

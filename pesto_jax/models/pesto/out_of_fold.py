@@ -113,12 +113,11 @@ def fit(
     earlier: LinearStack | None = None,
     earlier_training_ids: Collection[str] = (),
 ) -> OutOfFold:
-    targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+    targets = _one_hot(labels)
     fold = _inner_folds(threads, config)
-    no_combiner = Combiner(np.zeros(0), np.zeros(targets.shape[1]))
     blank = LinearStack(
         regressions={},
-        combiner=no_combiner,
+        combiner=Combiner(np.zeros(0), np.zeros(targets.shape[1])),
         max_tokens=config.max_tokens,
         cascade_of=statistics.RememberedCascades(),
         embed=embed,
@@ -145,6 +144,17 @@ def fit(
     }
     row_of = {name: row for row, name in enumerate(threads.ids)}
     return OutOfFold(whole, left_out, row_of, fold, of_sources, config.account_dropout)
+
+
+def refit(stack: LinearStack, threads: Threads, labels: np.ndarray, config: Config) -> LinearStack:
+    """Its classifiers, fitted afresh to these threads. It keeps the combiner, which the model was calibrated with."""
+    examples = _examples(threads, _one_hot(labels), config, stack)
+    with threadpool_limits(1):
+        return _fit_classifiers(stack, examples, np.arange(len(examples.positions)), config.seed)
+
+
+def _one_hot(labels: np.ndarray) -> np.ndarray:
+    return np.eye(labels.max() + 1, dtype=np.float32)[labels]
 
 
 def _inner_folds(threads: Threads, config: Config) -> np.ndarray:
@@ -203,7 +213,7 @@ def _terms_by_kind(threads: Sequence[Thread], config: Config) -> dict[str, Bags]
 
 
 def _fit_classifiers(blank: LinearStack, examples: Examples, rows: np.ndarray, seed: int) -> LinearStack:
-    """A stack that has learned from these rows of the examples, and has no combiner yet."""
+    """The stack with classifiers that have learned from these rows of the examples. Its combiner is left alone."""
     targets, regressions, records = examples.targets[rows], {}, None
     for name, recipe in RECIPES.items():
         if recipe.kind not in examples.counts:

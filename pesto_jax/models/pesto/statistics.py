@@ -27,7 +27,8 @@ _MOST_ROWS = 30_000
 
 def thread_statistics(thread: Thread, cascade_of: CascadeOf = cascade_statistics) -> np.ndarray:
     """NaN where unknown. Saved models read these by position, so a new one goes last."""
-    return np.concatenate([_source(thread), _style(thread.posts.text[0]), _author(thread), cascade_of(thread)])
+    of_source = [*_source(thread), *_style(thread.posts.text[0]), *_author(thread)]
+    return np.concatenate([of_source, cascade_of(thread)])
 
 
 def columns_read(thread: Thread, settings: FeatureSettings) -> np.ndarray:
@@ -38,8 +39,8 @@ def columns_read(thread: Thread, settings: FeatureSettings) -> np.ndarray:
 
 def _source(thread: Thread) -> list[float]:
     posts = thread.posts
-    counts = [getattr(posts, name)[0] for name in Posts.COLLECTED]
-    return [*counts, posts.has_images[0], _ratio(posts.repost_count[0], posts.like_count[0])]
+    counts = [getattr(posts, name).item(0) for name in Posts.COLLECTED]
+    return [*counts, posts.has_images.item(0), _ratio(posts.repost_count.item(0), posts.like_count.item(0))]
 
 
 def _style(whole_text: str) -> list[float]:
@@ -59,15 +60,15 @@ def _style(whole_text: str) -> list[float]:
 
 def _author(thread: Thread) -> list[float]:
     users = thread.users
-    age_in_days = (thread.posts.created_at[0] - users.created_at[0]) / 86_400
+    age_in_days = (thread.posts.created_at.item(0) - users.created_at.item(0)) / 86_400
     return [
-        *(getattr(users, name)[0] for name in Users.COLLECTED),
-        users.verified[0],
+        *(getattr(users, name).item(0) for name in Users.COLLECTED),
+        users.verified.item(0),
         len(users.description[0]) or np.nan,
         age_in_days,
-        _ratio(users.followers[0], users.following[0]),
-        _ratio(users.posts[0], age_in_days),
-        _ratio(thread.posts.repost_count[0], users.followers[0]),
+        _ratio(users.followers.item(0), users.following.item(0)),
+        _ratio(users.posts.item(0), age_in_days),
+        _ratio(thread.posts.repost_count.item(0), users.followers.item(0)),
     ]
 
 
