@@ -44,20 +44,22 @@ def main(workdir: Path = Path("runs/weekly"), events: tuple[str, ...] = EVENTS, 
 
 
 def measure(threads: Threads, start: Path) -> list[dict[str, str | float]]:
-    truth, uncorrected = pd.Series(threads.labels, threads.ids), pesto_jax.load(start)
+    known_labels, uncorrected = pd.Series(threads.labels, threads.ids), pesto_jax.load(start)
     before, rows = predicted(uncorrected, threads), []
     for name, weeks in ROUTINES.items():
         detector, sheets = uncorrected, []
         for count in weeks:
             sheet = detector.predict(threads, to_label=count)
-            sheets.append(sheet.assign(label=truth[sheet["thread_id"]].to_numpy()))
+            sheets.append(sheet.assign(label=known_labels[sheet["thread_id"]].to_numpy()))
             folder = start.parent / "+".join(str(len(each)) for each in sheets)
             detector = pesto_jax.train(sheets, folder, split="none", init_from=start).detector
-        after, remains = predicted(detector, threads), ~truth.index.isin(pd.concat(sheets)["thread_id"])
+        after, remains = predicted(detector, threads), ~known_labels.index.isin(pd.concat(sheets)["thread_id"])
         # The way of picking and the correction's prior were chosen on the threads whose ids have an even CRC-32.
         untuned = remains & np.array([zlib.crc32(each.encode()) % 2 == 1 for each in threads.ids])
         parts = {"Before": (before, remains), "After": (after, remains), "After, on the untuned half": (after, untuned)}
-        scores = {title: f1_score(truth[kept], said[kept], average="macro") for title, (said, kept) in parts.items()}
+        scores = {
+            title: f1_score(known_labels[kept], said[kept], average="macro") for title, (said, kept) in parts.items()
+        }
         rows.append({"labels": name} | scores)
     return rows
 

@@ -244,6 +244,10 @@ class Threads(Sequence[Thread]):
             decode=lambda key: self.decode(key).until(posts=posts, minutes=minutes, keep_counts=keep_counts),
         )
 
+    def cut_to(self, parts: Sequence[Thread]) -> "Threads":
+        """The first part of each thread, already decoded. The table is kept, and its sizes become upper bounds."""
+        return dataclasses.replace(self, decode=dict(zip(self._keys, parts, strict=True)).__getitem__)
+
     def chunks(self, posts: int = 50_000, threads: int = 2048) -> Iterator[list[Thread]]:
         """The threads in order, decoded about so many posts at a time."""
         chunk, held = [], 0

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pesto_jax.data import load_threads
+from pesto_jax.data.loading import Sources
 from pesto_jax.errors import PestoError
 from pesto_jax.evaluation.deadlines import part_read, window, with_deadline
 from pesto_jax.evaluation.metrics import Verdicts
@@ -40,7 +41,7 @@ class Predictor:
 
     def predict(
         self,
-        threads: Any,
+        threads: Sources,
         *,
         rank_by: str | None = None,
         top: int | None = None,
@@ -74,7 +75,7 @@ class Predictor:
                 cautions.append(notes.SEPARATOR.join(notes.notes(whole, thread, self.models[0], config)))
                 if rank_by:
                     entries.append(queue.Entry.of(whole))
-            verdicts.append(self.verdicts(Threads.of(read)))
+            verdicts.append(self.verdicts(part.cut_to(read)))
 
         judged = verdict_columns(Verdicts(*map(np.concatenate, zip(*verdicts, strict=True))), self.labels)
         table = pd.DataFrame({"thread_id": ids, **judged, "posts_read": posts_read, "notes": cautions}, copy=False)
@@ -92,7 +93,7 @@ class Predictor:
 
     def evaluate(
         self,
-        threads: Any,
+        threads: Sources,
         *,
         label_map: LabelMap | str | None = None,
         deadline_minutes: float | None = None,
@@ -114,7 +115,7 @@ class Predictor:
             return self.models[0].model.params
         return {f"fold_{index}": each.model.params for index, each in enumerate(self.models)}
 
-    def embeddings(self, threads: Any, *, fold: int = 0) -> np.ndarray:
+    def embeddings(self, threads: Sources, *, fold: int = 0) -> np.ndarray:
         """[threads, width]: what the classifier reads. Each fold's model has a space of its own."""
         fitted, parts = self._fold(fold), equal_parts(window(read_threads(threads), self.config))
         if not parts:
@@ -127,7 +128,7 @@ class Predictor:
         return self.models[index]
 
 
-def read_threads(source: Any, data_dir: PathLike | None = None, **reading: Any) -> Threads:
+def read_threads(source: Sources, data_dir: PathLike | None = None, **reading: Any) -> Threads:
     """`load_threads`, with a warning for each file that could not be read. Passing the result on warns no more."""
     threads = load_threads(source, data_dir, **reading)
     for message in threads.unread:
@@ -135,7 +136,7 @@ def read_threads(source: Any, data_dir: PathLike | None = None, **reading: Any) 
     return dataclasses.replace(threads, unread=())
 
 
-def first_sheet(threads: Any, to_label: int = 50) -> pd.DataFrame:
+def first_sheet(threads: Sources, to_label: int = 50) -> pd.DataFrame:
     """A sheet to label before there is any model. Its threads cover the subjects that most threads are about."""
     return labelling.sheet(read_threads(threads), to_label)
 

@@ -7,8 +7,8 @@ The prior holds that to what they warrant, so none of them has to be set aside f
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy  # which imports `optimize` on first use, so scoring does not wait for it
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from pesto_jax.data.lookup import find
@@ -79,4 +79,4 @@ def _regression(features: sparse.csr_array, logits: np.ndarray, labels: np.ndarr
         return vector @ vector / 2 - (log_probabilities * targets).sum(), vector + gradient
 
     start = np.zeros(1 + features.shape[1] * logits.shape[1])
-    return unpack(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)
+    return unpack(scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)

@@ -18,13 +18,14 @@ from pesto_jax.explain.evidence import Evidence
 from pesto_jax.inference import privacy
 from pesto_jax.reports import pages, tree, wording
 from pesto_jax.reports.charts import PERCENT_TICKS, Chart, Line, spread
+from pesto_jax.reports.stop_words import STOP_WORDS
 from pesto_jax.storage import outputs
 from pesto_jax.threads import Thread
 
 _LISTED_POSTS, _LISTED_WORDS, _LISTED_ACCOUNTS = 5, 8, 3  # on each side
 _LEAST_SHARE = 0.05  # of the strongest of its kind; what is weaker would only distract
 _NOISE = 1e-5  # rounding alone can move a probability this far
-_TELLING = {"no", "not", "never", "cannot", "nothing", "nobody", "fire", "found", "bill", "system", "perhaps", "might"}
+
 _MOST_LINES = 6  # the style sheet's colours
 _LAST_DATE = 253_402_300_799  # of the year 9999
 
@@ -67,7 +68,7 @@ class Explanation(Evidence):
     def html(self, *, framed: bool = False) -> str:
         posts, replies = tree.posts_of(self.thread, self.posts), self.posts.iloc[1:]
         listed_posts = [[posts[row] for row in side.index] for side in _sides(replies, _LISTED_POSTS)]
-        listed_words = _sides(self.words[~self.words["word"].isin(_stop_words())], _LISTED_WORDS)
+        listed_words = _sides(self.words[~self.words["word"].isin(STOP_WORDS)], _LISTED_WORDS)
         listed_accounts = [
             [self._account(row) for row in side.index] for side in _sides(self.accounts, _LISTED_ACCOUNTS)
         ]
@@ -127,14 +128,6 @@ def _sides(table: pd.DataFrame, most: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     effect = table["effect"]
     least = np.fmax(effect.abs().max() * _LEAST_SHARE, _NOISE)
     return table[effect > least].nlargest(most, "effect"), table[effect < -least].nsmallest(most, "effect")
-
-
-def _stop_words() -> set[str]:
-    """English words that tell a reader nothing. scikit-learn's list also has some that do."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    words = {*ENGLISH_STOP_WORDS, "rt", "amp", "s", "t", "u", "just", "did", "does", "im"} - _TELLING
-    return words | {word + mark + end for word in words for mark in "'’" for end in ("s", "m", "re", "ve", "ll", "d")}
 
 
 def _marked(text: str, effects: Mapping[str, float]) -> list[tuple[str, float]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pesto_jax import runtime
+from pesto_jax.data.loading import Sources
 from pesto_jax.encoders import load_encoder
 from pesto_jax.errors import PestoError
 from pesto_jax.evaluation.deadlines import part_read, with_deadline
@@ -31,7 +32,7 @@ class Detector(Predictor):
     """A predictor that can also say why."""
 
     def explain(
-        self, thread: Any, *, deadline_minutes: float | None = None, deadline_posts: int | None = None
+        self, thread: Sources, *, deadline_minutes: float | None = None, deadline_posts: int | None = None
     ) -> "Explanation":
         """What moved one thread's score. The result shows itself in a notebook, and `save` writes it as a page."""
         from pesto_jax.explain.evidence import gather
@@ -52,7 +53,7 @@ class Detector(Predictor):
 
     def save_queue(
         self,
-        threads: Any,
+        threads: Sources,
         path: PathLike,
         *,
         rank_by: str | None = None,
@@ -80,7 +81,7 @@ class Detector(Predictor):
         save_page(self, threads, verdicts, label, top or USUAL_ENTRIES, config, page, overwrite=overwrite)
         return verdicts
 
-    def attention(self, thread: Any, *, fold: int = 0) -> "Attention":
+    def attention(self, thread: Sources, *, fold: int = 0) -> "Attention":
         """One thread's attention weights, by layer and head, for up to 1,024 posts."""
         from pesto_jax.explain import internals
 
@@ -94,7 +95,7 @@ class Detector(Predictor):
         return internals.tree_biases(self._fold(fold).model)
 
 
-def _one_thread(source: Any) -> Thread:
+def _one_thread(source: Sources) -> Thread:
     threads = read_threads(source)
     if len(threads) != 1:
         raise PestoError(f'This takes one thread, not {len(threads):,}. Choose it as threads[0] or threads["its id"].')

@@ -13,6 +13,7 @@ import pandas as pd
 from pesto_jax import runtime
 from pesto_jax.config import Config
 from pesto_jax.data import load_threads, reading_summary
+from pesto_jax.data.loading import Sources
 from pesto_jax.evaluation import intervals, metrics
 from pesto_jax.evaluation.audit import audit
 from pesto_jax.evaluation.deadlines import window
@@ -39,7 +40,7 @@ READING_KEYWORDS = inspect.signature(load_threads).parameters.keys()
 
 
 def train(
-    threads: Any,
+    threads: Sources,
     workdir: PathLike | None = None,
     *,
     data_dir: PathLike | None = None,

@@ -11,8 +11,8 @@ from functools import cache
 def configure() -> None:
     """Sets the whole process up for speed, as the command line does. Call it before JAX computes anything.
 
-    Beyond what `train` and `load` do by themselves, it makes the allocator keep freed memory, and installs hooks
-    that mend the compilation cache and keep a failed save to one message.
+    Beyond what `train` and `load` do by themselves, it makes the allocator keep freed memory, collects garbage less
+    often, and installs hooks that mend the compilation cache and keep a failed save to one message.
     """
     from pesto_jax.runtime import allocator, compilations, cpus
 

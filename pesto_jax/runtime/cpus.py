@@ -1,4 +1,4 @@
-"""A CPU device for each core. A step's products are too small for XLA to spread over cores by itself."""
+"""Setting XLA up for this machine's processor."""
 
 import importlib.util
 import os
@@ -32,15 +32,18 @@ def has_accelerator() -> bool:
 
 def compiler_flags(*more: str) -> dict[str, str]:
     """XLA_FLAGS for a process with only CPUs. The user's own come last, and so prevail."""
-    if has_accelerator():
+    own = os.environ.get("XLA_FLAGS", "").strip()
+    if has_accelerator() or (own and not own.startswith("-")):  # then it names a file of flags
         return {}
-    own = os.environ.get("XLA_FLAGS", "")
     added = [flag for flag in (*_COMPILER_FLAGS, *more) if flag not in own]
     return {"XLA_FLAGS": " ".join([*added, own]).strip()}
 
 
 def ask_for_device_per_core() -> dict[str, str]:
-    """Leaves alone what the user has chosen. Returns the environment variables that JAX should start with."""
+    """A step's products are too small for XLA to spread over cores by itself.
+
+    Leaves alone what the user has chosen. Returns the environment variables that JAX should start with.
+    """
     chosen = jax.config.values["jax_num_cpu_devices"] >= 0
     if chosen or "device_count" in os.environ.get("XLA_FLAGS", ""):
         return {}

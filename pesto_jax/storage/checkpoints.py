@@ -20,8 +20,8 @@ with absl_silenced():
     import orbax.checkpoint as ocp
 
 FORMAT_VERSION = 2
-# The item that holds the metadata. Every release looks for the format's version under this name.
 _TRIES_TO_REMOVE, _SECONDS_FOR_WRITES = 10, 0.5
+# The item that holds the metadata. Every release looks for the format's version under this name.
 _METADATA = "about"
 
 

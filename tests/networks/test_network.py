@@ -11,12 +11,14 @@ import numpy as np
 import optax
 import pytest
 
+from pesto_jax import Config
 from pesto_jax.layers import text_cnn
 from pesto_jax.layers.noise import Dropout, scramble
 from pesto_jax.layers.norm import normalise
 from pesto_jax.layers.text_cnn import TextCNN
 from pesto_jax.layers.user_graph import drop_edges
-from pesto_jax.runtime.tiling import GPU, TPU, tiling_for
+from pesto_jax.runtime import cpus
+from pesto_jax.runtime.tiling import CPU, GPU, TPU, tiling_for
 from pesto_jax.training import step
 from tests import equations
 from tests.invented import BATCHED, TILING, batch_of, invent, network_for, shaken
@@ -157,10 +159,11 @@ def test_an_accelerators_schedule_gives_the_cpus_loss_and_gradients(full):
 
     expected = sums(TILING)
     chex.assert_trees_all_close(sums(BATCHED), expected, atol=1e-4, rtol=1e-4)
-    rounded = sums(BATCHED._replace(dtype=jnp.bfloat16))
-    error = optax.tree.norm(optax.tree.sub(rounded.gradient, expected.gradient)) / optax.tree.norm(expected.gradient)
-    assert 0 < error < 0.1
-    chex.assert_trees_all_close(rounded.loss, expected.loss, rtol=0.02)
+    for tiling in BATCHED, TILING:
+        rounded = sums(tiling._replace(dtype=jnp.bfloat16))
+        error = optax.tree.norm(optax.tree.sub(rounded.gradient, expected.gradient))
+        assert 0 < error / optax.tree.norm(expected.gradient) < 0.1
+        chex.assert_trees_all_close(rounded.loss, expected.loss, rtol=0.02)
 
 
 @pytest.mark.parametrize(("platform", "tiling"), [("cuda", GPU), pytest.param("tpu", TPU, marks=pytest.mark.slow)])
@@ -179,3 +182,11 @@ def test_an_accelerators_gradient_has_no_loop_and_no_product_of_unstated_precisi
 def test_asking_jax_for_float32_turns_bfloat16_off():
     with jax.default_matmul_precision("highest"):
         assert tiling_for("gpu") == GPU._replace(dtype=jnp.float32)
+        assert CPU.for_training(width=128).dtype == jnp.float32
+
+
+@pytest.mark.parametrize("has_it", [True, False])
+def test_a_cpu_with_bfloat16_uses_it_only_to_train_wide_networks(monkeypatch, has_it):
+    monkeypatch.setattr(cpus, "has_bfloat16", lambda: has_it)
+    assert CPU.for_training(Config(preset="paper").width).dtype == (jnp.bfloat16 if has_it else jnp.float32)
+    assert CPU.for_training(Config().width).dtype == tiling_for("cpu").dtype == jnp.float32

@@ -61,7 +61,7 @@ def fresh_state(network, params, schedule):
 def test_one_device_and_several_give_the_same_update(model, on_one_device, rounds):
     network, params, featuriser = model
     assert jax.local_device_count() > 1
-    assert TILING.is_large(64), "these shapes should make the devices share their attention"
+    assert TILING.for_training(network.widest).for_rows(64).paired, "the devices should share their attention"
     state, loss = step.stepper_for(network, SETTINGS)(
         fresh_state(network, params, Schedule(10, 0)), [on_devices(featuriser, *shares) for shares in rounds]
     )

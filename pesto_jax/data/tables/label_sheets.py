@@ -18,7 +18,7 @@ def sheet_ids(threads: Threads) -> list[str]:
 
 def with_sheets_joined(threads: Threads) -> Threads:
     """A row's label passes to its whole thread, where that is here too, and takes the other threads' spelling."""
-    is_row = threads.table["id"].str.startswith(SHEET_PREFIX).to_numpy(bool) if len(threads) else np.zeros(0, bool)
+    is_row = np.array([name.startswith(SHEET_PREFIX) for name in threads.ids], bool)
     if is_row.all() or not is_row.any():
         return threads
     rows, others = np.flatnonzero(is_row), np.flatnonzero(~is_row)

@@ -15,6 +15,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 from scipy.special import softmax
 
+from pesto_jax.data.loading import Sources
 from pesto_jax.encoders import Identity, load_encoder
 from pesto_jax.encoders.shared import SharedEncoder, shared_encoder
 from pesto_jax.errors import PestoError
@@ -39,7 +40,7 @@ _POSTS_AT_ONCE = 4096
 
 
 def stance(
-    source: Any, *, encoders: PathLike | None = None, reader: PathLike | None = None, **reading: Any
+    source: Sources, *, encoders: PathLike | None = None, reader: PathLike | None = None, **reading: Any
 ) -> pd.DataFrame:
     """A row for each reply: thread_id, post_id, stance, p_support, p_deny, p_query and p_comment.
 
@@ -119,10 +120,10 @@ class Reader:
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         arrays = flatten_dict({"head": dict(self.head), "finetuned": self.finetuned}, sep="/")
-        about = {"format": _FORMAT, "identity": self.identity, "layers": self.layers, "credit": CREDIT}
+        metadata = {"format": _FORMAT, "identity": self.identity, "layers": self.layers, "credit": CREDIT}
         weights = {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
         with outputs.writing(path, overwrite=overwrite) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(weights, {"stance": json.dumps(about)}))
+            scratch.write_bytes(safetensors.numpy.save(weights, {"stance": json.dumps(metadata)}))
 
 
 def open_reader(file: PathLike | None = None, encoders: PathLike | None = None) -> Reader:
@@ -131,12 +132,12 @@ def open_reader(file: PathLike | None = None, encoders: PathLike | None = None) 
     path = Path(file or (PLAIN if is_plain else ENCODED)).expanduser()
     try:
         with safetensors.safe_open(path, "numpy") as opened:
-            about = json.loads(opened.metadata()["stance"])
+            metadata = json.loads(opened.metadata()["stance"])
         arrays = unflatten_dict(safetensors.numpy.load_file(path), sep="/")
-        reader = Reader(arrays["head"], about["identity"], about["layers"], arrays.get("finetuned", {}))
+        reader = Reader(arrays["head"], metadata["identity"], metadata["layers"], arrays.get("finetuned", {}))
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise PestoError(f"{path} cannot be opened as a stance reader ({error}).") from error
-    if about.get("format") != _FORMAT:
+    if metadata.get("format") != _FORMAT:
         raise PestoError(f"{path} was trained by another version of pesto-jax. Train it again.")
     if not encoders or reader.identity is None:
         return reader

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # which imports `optimize` on first use, so scoring does not wait for it
 from scipy.special import log_softmax
 
 _WEIGHT_PENALTY = 0.1
@@ -55,7 +55,7 @@ def fit_combiner(scores: np.ndarray, targets: np.ndarray, prior_weights: np.ndar
         return loss, np.concatenate([d_weights, errors.sum(1), d_mixing])
 
     start = np.zeros(classifiers + classes + scores.shape[1] * classes)
-    return unpack(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)[-1]
+    return unpack(scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)[-1]
 
 
 def for_new_groups(combiner: Combiner, targets: np.ndarray, fold: np.ndarray) -> Combiner:
