@@ -1,7 +1,7 @@
-"""Times a frozen encoder against transformers on PyTorch, in float32, on the same texts and the same kind of device.
+"""Times a frozen encoder against transformers on PyTorch, on the same texts and the same kind of device.
 
 Both sides tokenise, encode and pool; ours also fills an empty cache. Loading and compiling are left out. PyTorch gets
-length-sorted batches, at whichever batch size is fastest. The last line printed is JSON.
+length-sorted batches, at whichever batch size and type is fastest. The last line printed is JSON.
 
 Needs the encoders extra, torch and transformers.
 """
@@ -42,7 +42,7 @@ def encode_in_pytorch(model: Any, tokeniser: Any, texts: list[str], max_tokens: 
         rows = order[start : start + batch_size]
         batch = tokeniser.pad({"input_ids": [ids[row] for row in rows]}, return_tensors="pt").to(model.device)
         mask = batch["attention_mask"][..., None]
-        vectors[rows] = ((model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)).cpu().numpy()
+        vectors[rows] = ((model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)).float().cpu().numpy()
     return vectors
 
 
@@ -55,6 +55,7 @@ def main(
     max_tokens: int = 256,
     batch_sizes: tuple[int, ...] = (4, 16),
     repeats: int = 2,
+    bf16: bool = True,
 ) -> None:
     """Prints texts a second for both implementations.
 
@@ -66,6 +67,7 @@ def main(
         max_tokens: Where texts are cut.
         batch_sizes: The batch sizes to try in PyTorch.
         repeats: The implementations take this many turns each, and the fastest turn counts.
+        bf16: Try PyTorch in bfloat16 too. Turn this off on a CPU that only emulates it.
     """
     configure()
     cells = pd.read_csv(table, dtype=str)[column].dropna()
@@ -73,20 +75,20 @@ def main(
     sample = distinct.sample(frac=1, random_state=0).head(texts).tolist()
     ours = load_encoder(encoder)
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-    model = transformers.AutoModel.from_pretrained(ours.folder, add_pooling_layer=False).float().to(device)
-    theirs = functools.partial(encode_in_pytorch, model, transformers.AutoTokenizer.from_pretrained(ours.folder))
-    runs: dict[str, Callable[[], np.ndarray]] = {
-        "ours": functools.partial(encode_uncached, ours, sample, max_tokens),
-        **{f"pytorch_batch_{size}": functools.partial(theirs, sample, max_tokens, size) for size in batch_sizes},
-    }
-    vectors = runs["ours"]()  # compiles every shape
-    theirs(sample[:4], max_tokens, 4)
-    speeds, difference = dict.fromkeys(runs, 0.0), 0.0
+    tokeniser = transformers.AutoTokenizer.from_pretrained(ours.folder)
+    runs: dict[str, Callable[[], np.ndarray]] = {"ours": functools.partial(encode_uncached, ours, sample, max_tokens)}
+    for dtype in ("float32", "bfloat16") if bf16 else ("float32",):
+        model = transformers.AutoModel.from_pretrained(ours.folder, add_pooling_layer=False, dtype=dtype).to(device)
+        for size in batch_sizes:
+            runs[f"pytorch_{dtype}_{size}"] = functools.partial(
+                encode_in_pytorch, model, tokeniser, sample, max_tokens, size
+            )
+    vectors = {name: run() for name, run in runs.items()}  # compiles every shape
+    speeds = dict.fromkeys(runs, 0.0)
     for name, run in list(runs.items()) * repeats:
         start = time.perf_counter()
-        result = run()
+        run()
         speeds[name] = max(speeds[name], len(sample) / (time.perf_counter() - start))
-        difference = max(difference, float(np.abs(result - vectors).max()))
     report = {
         "encoder": encoder,
         "backend": jax.default_backend(),
@@ -94,7 +96,7 @@ def main(
         "tokens": sum(map(len, ours.tokenise(sample, max_tokens))),
         "texts_per_second": {name: round(speed, 2) for name, speed in speeds.items()},
         "ratio": round(speeds["ours"] / max(speed for name, speed in speeds.items() if name != "ours"), 2),
-        "largest_difference": difference,
+        "largest_difference": {name: float(abs(each - vectors["ours"]).max()) for name, each in vectors.items()},
     }
     print(json.dumps(report))
 

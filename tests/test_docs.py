@@ -37,7 +37,7 @@ NOT_RUN = {
     "JAX_COORDINATOR_ADDRESS": "needs several hosts",
     "gs://": "needs a bucket, and tests/storage/test_buckets.py runs such commands against a stand-in",
     r"--models?=\S*nlpbk|--encoders|--finetune|load_encoder\(": "downloads an encoder",
-    r"experiments/(benchmark_encoder|side_by_side|yardstick)\.py": "needs PyTorch",
+    r"experiments/(benchmark_encoder|benchmark_finetuning|side_by_side|yardstick)\.py": "needs PyTorch",
     r"experiments/(accuracy|nlpbk_table|reproduce)\.py": "trains for an hour or more",
     r"experiments/train_stance\.py": "downloads RumourEval, and test_train_stance.py runs it on an invented one",
     "--reader": "needs what that command writes",

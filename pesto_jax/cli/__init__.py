@@ -4,6 +4,8 @@ Each subcommand is a module with `add_flags(parser)` and `run(**flags)`. It impo
 `run`, so that help is instant.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -72,4 +74,6 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     flags = parser.typed_flags(arguments)
     allocator.keep_freed_memory()  # the commands that need JAX set up the rest of the process too
     allocator.collect_garbage_seldom()
+    if name not in _RESUMABLE:
+        atexit.register(gc.freeze)  # or a short job would wait for a last search for garbage
     command.run(**flags)

@@ -1,10 +1,8 @@
 """Keeps freed memory in the process: each step takes hundreds of megabytes, and fresh pages are slow."""
 
-import atexit
 import ctypes
 import gc
 import platform
-from functools import cache
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 # With this much padding a thread's heap is never unmapped. One heap for all threads would make them wait for its lock.
@@ -20,8 +18,6 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-@cache  # once
 def collect_garbage_seldom() -> None:
-    """Searching JAX's and pandas's objects for garbage, as they load and again at exit, is a sixth of a short job."""
+    """Searching JAX's and pandas's objects for garbage as they load slows a short job."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
