@@ -20,7 +20,7 @@ def scoring_rounds(needs: Needs, devices: int, tiling: Tiling, *, follows: bool,
     few_texts = bulk and 0 < most_texts <= 2  # as in sets that hold only the source's
     most_slots = max(tiling.rows // _ROWS_PER_SLOT, _LEAST_SLOTS) // (4 if few_texts else 1)
     if bulk and max(posts) == 1 and not few_texts:  # a table of claims would leave most rows empty
-        most_slots = tiling.rows
+        most_slots = tiling.threads or tiling.rows
 
     waiting = sorted(range(len(posts)), key=lambda thread: -posts[thread])
     load = [0.0] * devices

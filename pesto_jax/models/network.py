@@ -38,7 +38,7 @@ from pesto_jax.training import scoring
 from pesto_jax.training.job import Job
 
 _POSTS_FOR_WORDS = 50  # enough to tell a thread's language and subject
-_ROWS_WHEN_FINETUNING = 1024  # in a comfortable batch, which then has few enough sources for the encoder's memory
+_ROWS_WHEN_FINETUNING, _THREADS_WHEN_FINETUNING = 1024, 128  # in a batch: few enough sources for the encoder's memory
 
 
 class NetworkModel(Model):
@@ -117,7 +117,7 @@ class NetworkModel(Model):
         table = _word_table(params)
         word_width = word_vectors.LEARNED_WIDTH if table is None else table.shape[-1]
         if isinstance(reader := featuriser.source_tokens, TextReader):
-            tiling = tiling_for()._replace(rows=_ROWS_WHEN_FINETUNING)
+            tiling = tiling_for()._replace(rows=_ROWS_WHEN_FINETUNING, threads=_THREADS_WHEN_FINETUNING)
             encoder = replace(reader.encoder.config, layers=reader.layers)
             return FinetunedPesto(config.group(NetworkSettings), classes, words, word_width, tiling, encoder)
         return cls.build_network(config, classes, words, word_width, tiling_for())

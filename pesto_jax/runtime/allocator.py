@@ -18,6 +18,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def release_freed_memory() -> None:
+    """After work on threads that then end, whose heaps nothing else may use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def collect_garbage_seldom() -> None:
     """Searching JAX's and pandas's objects for garbage as they load slows a short job."""
     gc.set_threshold(50_000)

@@ -22,6 +22,7 @@ class Tiling(NamedTuple):
     paired: bool = False  # whether, under pmap, pairs of devices may share their attention
     tiles: int = 0  # the most attention tiles that are done as one batch; 0 to loop over them
     dtype: DTypeLike = jnp.float32  # of the large matrix products
+    threads: int | None = None  # the most that a device scores at once, if each takes much memory
 
     @property
     def batched(self) -> bool:

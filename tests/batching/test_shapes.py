@@ -54,3 +54,9 @@ def test_a_long_run_on_heavy_tailed_threads_needs_a_handful_of_shapes(tiling, de
     plan = shapes.plan_training(steps[:100], 100_000, 16, device_count, tiling)
     used = {shape for step in steps for shape, _ in shapes.training_rounds(step, plan, device_count, tiling)}
     assert len(used) <= 9
+
+
+@pytest.mark.parametrize(("tiling", "slots"), [(CPU, 1024), (CPU._replace(threads=128), 128)])
+def test_single_posts_fill_a_batchs_rows_unless_each_takes_much_memory(tiling, slots):
+    rounds = list(scoring_rounds(as_needs([(1, 0, 0)] * 2048), 2, tiling, follows=False, bulk=True))
+    assert {len(share) for each in rounds for share in each.shares} == {slots}

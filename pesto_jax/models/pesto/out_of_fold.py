@@ -23,6 +23,7 @@ from pesto_jax.features.terms import Bags
 from pesto_jax.models.pesto import linear_stack, ridge, statistics
 from pesto_jax.models.pesto.linear_stack import CLASSIFIERS, STRANGER, Embed, LinearStack, Scores, account_hashes
 from pesto_jax.models.pesto.stacking import Combiner, fit_combiner, for_new_groups
+from pesto_jax.runtime import allocator
 from pesto_jax.runtime.cpus import usable_cores
 from pesto_jax.threads import Thread, Threads
 
@@ -130,6 +131,8 @@ def fit(
     # The solvers' own threads gain little on these products, and spin for each other. Whole fits run side by side.
     with threadpool_limits(1), ThreadPoolExecutor(min(usable_cores(), _MOST_FITS_AT_ONCE)) as pool:
         whole, *left_out = pool.map(fit_to, [np.arange(len(examples.positions)), *without_each])
+    del examples, fit_to
+    allocator.release_freed_memory()
 
     scores = _out_of_fold_scores(left_out, threads, fold)
     with threadpool_limits(1):
