@@ -74,7 +74,8 @@ def main(
     reader = training.featuriser.source_tokens
     assert isinstance(reader, TextReader)
     theirs = partial(pytorch_epoch, reader, sample, config.batch_size)
-    epochs = {"ours": partial(benchmark.train, training), "pytorch_float32": theirs(bfloat16=False)}
+    epochs: dict[str, Callable[[], None]] = {"ours": partial(benchmark.train, training)}
+    epochs["pytorch_float32"] = theirs(bfloat16=False)
     if bf16:
         epochs["pytorch_bfloat16"] = theirs(bfloat16=True)
 
