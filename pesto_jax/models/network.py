@@ -74,11 +74,10 @@ class NetworkModel(Model):
     @classmethod
     def refit(cls, job: Job, state: State) -> State:
         """Only the linear stack, which has no epoch to choose. The network has learned to read any such stack."""
-        stack = _saved_stack(state, _saved_featuriser(job.config, state))
-        if stack is None:
+        if not job.config.has_linear_stack:
             return state
-        stack = out_of_fold.refit(stack, job.train, job.labels_of(job.train), job.config)
-        return State(state.arrays | {"linear_stack": stack.arrays()}, state.metadata)
+        stack = _fit_stack(job, _saved_featuriser(job.config, state))
+        return State(state.arrays | {"linear_stack": stack.whole.arrays()}, state.metadata)
 
     def logits(self, threads: Threads) -> np.ndarray:
         return scoring.outputs(self.network, self._params_on_devices, self.featuriser, threads)

@@ -221,11 +221,3 @@ def test_no_run_of_characters_spans_two_sources():
     np.testing.assert_equal(tuple(terms.source_characters(threads)), tuple(expected))
     parts = [terms.source_characters(part) for part in (threads[:1], threads[1:2], threads[2:])]
     np.testing.assert_equal(tuple(Bags.concatenate(parts)), tuple(expected))
-
-
-def test_a_refit_learns_the_further_threads_and_keeps_the_combiner():
-    threads = simulate(120, mean_posts=4)
-    first = fitted(threads[:80])[0].whole
-    afresh, labels = fitted(threads)
-    again = out_of_fold.refit(first, threads, labels, config_for())
-    np.testing.assert_equal(again.arrays(), dataclasses.replace(afresh.whole, combiner=first.combiner).arrays())

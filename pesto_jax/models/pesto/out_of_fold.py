@@ -114,7 +114,7 @@ def fit(
     earlier: LinearStack | None = None,
     earlier_training_ids: Collection[str] = (),
 ) -> OutOfFold:
-    targets = _one_hot(labels)
+    targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     fold = _inner_folds(threads, config)
     blank = LinearStack(
         regressions={},
@@ -147,17 +147,6 @@ def fit(
     }
     row_of = {name: row for row, name in enumerate(threads.ids)}
     return OutOfFold(whole, left_out, row_of, fold, of_sources, config.account_dropout)
-
-
-def refit(stack: LinearStack, threads: Threads, labels: np.ndarray, config: Config) -> LinearStack:
-    """Its classifiers, fitted afresh to these threads. It keeps the combiner, which the model was calibrated with."""
-    examples = _examples(threads, _one_hot(labels), config, stack)
-    with threadpool_limits(1):
-        return _fit_classifiers(stack, examples, np.arange(len(examples.positions)), config.seed)
-
-
-def _one_hot(labels: np.ndarray) -> np.ndarray:
-    return np.eye(labels.max() + 1, dtype=np.float32)[labels]
 
 
 def _inner_folds(threads: Threads, config: Config) -> np.ndarray:
@@ -216,7 +205,7 @@ def _terms_by_kind(threads: Sequence[Thread], config: Config) -> dict[str, Bags]
 
 
 def _fit_classifiers(blank: LinearStack, examples: Examples, rows: np.ndarray, seed: int) -> LinearStack:
-    """The stack with classifiers that have learned from these rows of the examples. Its combiner is left alone."""
+    """A stack that has learned from these rows of the examples, and has no combiner yet."""
     targets, regressions, records = examples.targets[rows], {}, None
     for name, recipe in RECIPES.items():
         if recipe.kind not in examples.counts:
