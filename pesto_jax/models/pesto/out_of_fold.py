@@ -116,9 +116,10 @@ def fit(
 ) -> OutOfFold:
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     fold = _inner_folds(threads, config)
+    no_combiner = Combiner(np.zeros(0), np.zeros(targets.shape[1]))
     blank = LinearStack(
         regressions={},
-        combiner=Combiner(np.zeros(0), np.zeros(targets.shape[1])),
+        combiner=no_combiner,
         max_tokens=config.max_tokens,
         cascade_of=statistics.RememberedCascades(),
         embed=embed,
@@ -131,7 +132,7 @@ def fit(
     # The solvers' own threads gain little on these products, and spin for each other. Whole fits run side by side.
     with threadpool_limits(1), ThreadPoolExecutor(min(usable_cores(), _MOST_FITS_AT_ONCE)) as pool:
         whole, *left_out = pool.map(fit_to, [np.arange(len(examples.positions)), *without_each])
-    del examples, fit_to
+    del examples, fit_to  # they hold the counts, whose memory can then go back
     allocator.release_freed_memory()
 
     scores = _out_of_fold_scores(left_out, threads, fold)
