@@ -105,6 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--write_only", action="store_true", help="Write the output from the runs that are finished.")
     parser.add_argument("--workdir", type=Path, help="By default runs/reproduce, or runs/reproduce-full.")
     parser.add_argument("--data_dir", type=Path, help="Where the releases are, or are downloaded to.")
+    runtime.configure()
     try:
         main(**vars(parser.parse_args()))
     except PestoError as error:
