@@ -21,6 +21,7 @@ def configure() -> None:
     compilations.use_cache()
     compilations.replace_cut_entries()
     os.environ.update(cpus.ask_for_device_per_core() | cpus.compiler_flags(allocator.XLA_FLAG))
+    cpus.hide_compiler_warnings()
     _ignore_closed_event_loops()
 
 

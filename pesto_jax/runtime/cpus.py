@@ -39,6 +39,17 @@ def compiler_flags(*more: str) -> dict[str, str]:
     return {"XLA_FLAGS": " ".join([*added, own]).strip()}
 
 
+def hide_compiler_warnings() -> None:
+    """XLA warns of every array that is larger than a piece of its workspace, though it does give the array room.
+
+    Its errors still show, and so does any level of logging that the user has asked for.
+    """
+    is_unchosen = jax.config.values["jax_logging_level"] == "NOTSET" and os.getenv("TF_CPP_MIN_LOG_LEVEL") != "0"
+    if is_unchosen and not has_accelerator():
+        jax.config.update("jax_logging_level", "ERROR")
+        jax.config.update("jax_logging_level", "NOTSET")  # brings back JAX's own warnings, and leaves XLA's level
+
+
 def ask_for_device_per_core() -> dict[str, str]:
     """A step's products are too small for XLA to spread over cores by itself.
 

@@ -75,3 +75,18 @@ jax.jit(jax.numpy.sin)(1.0)
 assert entry.stat().st_size > 10
 """
     assert "Warning" not in python(script, tmp_path).stderr
+
+
+@pytest.mark.parametrize("level", ["NOTSET", "WARNING"])
+def test_xla_warns_of_large_arrays_only_if_asked_and_jax_still_warns(tmp_path, level):
+    script = f"""
+import jax, jax.numpy as jnp, logging
+from pesto_jax import runtime
+jax.config.update("jax_logging_level", "{level}")
+runtime.configure()
+jax.jit(lambda rows: jnp.tanh(rows @ rows.T).cumsum(0) @ rows).lower(jnp.ones((5000, 8))).compile()
+logging.getLogger("jax._src.xla_bridge").warning("falling back to the CPU")
+"""
+    log = python(script, tmp_path).stderr
+    assert ("per-heap size limit" in log) == (level == "WARNING")
+    assert "falling back to the CPU" in log
